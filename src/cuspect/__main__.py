@@ -1,0 +1,3 @@
+from cuspect.cli.main import main
+
+raise SystemExit(main())

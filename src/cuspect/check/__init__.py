@@ -1,0 +1,1 @@
+"""Judges an inventory of device code against GPUs, drivers and requested targets."""

@@ -1,0 +1,42 @@
+"""The commands. `trace diff` lives in `trace_diff.py`, which defines `add_arguments` and `run`."""
+
+OVERVIEW = """\
+cuspect inspects CUDA software and names the suspect.
+
+  Which CUDA libraries does this machine really load?   cuspect env
+  Will this binary run on that GPU and driver?          cuspect check PATH --gpu H100 --driver 580
+  Was it built for the targets I asked for?             cuspect check PATH --arch "8.0;9.0a"
+  Why did the build get slower?                         cuspect trace diff BASE CURRENT
+
+`cuspect --help` lists every command."""
+
+GROUPS = {
+    "arch": "choose, translate and lint target lists",
+    "trace": "find where compile time goes, and catch regressions",
+    "github": "issue forms, triage and pull-request comments",
+}
+
+COMMANDS = {
+    "env": "report which CUDA libraries this machine loads, and what will break",
+    "ls": "list the device code in binaries, archives and directories",
+    "check": "tell whether device code runs on a GPU, and whether it was built as asked",
+    "size": "show what each file, target and kernel costs in bytes",
+    "arch convert": "translate a target list from one build system to another",
+    "arch explain": "show what a target list embeds and which GPUs it serves",
+    "arch plan": "find the smallest target list for a set of GPUs",
+    "arch lint": "find mistakes in the target lists of a repository",
+    "trace record": "run a build and keep a time trace of every nvcc call",
+    "trace report": "show where the compile time of a build went",
+    "trace diff": "compare two builds and confirm regressions",
+    "trace digest": "save a small file that stands for a directory of traces",
+    "trace bench": "build a baseline and the current tree, and compare them",
+    "trace matrix": "print the GitHub job matrix of the configured benchmarks",
+    "trace combine": "join the results of benchmark jobs into one comment",
+    "github init": "write issue forms and workflows into a repository",
+    "github lint": "find what makes GitHub drop or defeat an issue form",
+    "github triage": "label and answer an issue from its pasted report",
+    "github comment": "keep one up-to-date comment on a pull request",
+    "explain": "describe a finding by its code",
+    "schema": "print the JSON Schema of a command's output",
+    "completion": "print a shell completion script",
+}

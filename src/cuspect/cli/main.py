@@ -1,0 +1,74 @@
+"""The `cuspect` command: finds the subcommand, runs it and turns failures into exit codes."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from cuspect import __version__
+from cuspect.cli.commands import COMMANDS, GROUPS, OVERVIEW
+from cuspect.errors import CuspectError
+from cuspect.render.wording import printable
+
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        status = _run(words)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes again at exit, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except (CuspectError, OSError) as error:
+        print("cuspect:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        return 2
+    return status
+
+
+def _run(words: list[str]) -> int:
+    if not words:
+        print(OVERVIEW)
+        return 0
+    for length in (1, 2):
+        name = " ".join(words[:length])
+        if name in COMMANDS:
+            # Building only this command's parser keeps start-up short.
+            parser = argparse.ArgumentParser(prog=f"cuspect {name}", description=COMMANDS[name])
+            _configure(parser, name)
+            arguments = parser.parse_args(words[length:])
+            break
+    else:
+        arguments = build_parser(with_options=False).parse_args(words)
+    status: int = arguments.run(arguments)
+    return status
+
+
+def build_parser(with_options: bool = True) -> argparse.ArgumentParser:
+    """The parser of every command, for help and shell completion."""
+    parser = argparse.ArgumentParser(
+        prog="cuspect", description=OVERVIEW, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--version", action="version", version=f"cuspect {__version__}")
+    choices = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
+    for name, summary in COMMANDS.items():
+        group, _, word = name.rpartition(" ")
+        if group not in choices:
+            holder = choices[""].add_parser(group, help=GROUPS[group], description=GROUPS[group])
+            choices[group] = holder.add_subparsers(metavar="COMMAND", required=True)
+        command = choices[group].add_parser(word, help=summary, description=summary)
+        if with_options:
+            _configure(command, name)
+    return parser
+
+
+def _configure(parser: argparse.ArgumentParser, name: str) -> None:
+    module = import_module(f"cuspect.cli.{name.replace(' ', '_')}")
+    module.add_arguments(parser)
+    parser.set_defaults(run=module.run, command_name=name)

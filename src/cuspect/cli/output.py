@@ -1,0 +1,67 @@
+"""The options and the printing that commands share."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Protocol, TypeVar
+
+from cuspect.findings import Finding, exit_status
+from cuspect.render.document import Block
+
+
+class Result(Protocol):
+    @property
+    def findings(self) -> Sequence[Finding]: ...
+
+
+R = TypeVar("R", bound=Result)
+
+
+def add_format_options(parser: argparse.ArgumentParser, *extra_formats: str) -> None:
+    formats = ("text", "json", "markdown", *extra_formats)
+    parser.add_argument("--format", choices=formats, default="text", type=str.lower, help="default: text")
+    parser.add_argument(
+        "--json", dest="format", action="store_const", const="json", help="short for --format json"
+    )
+
+
+def add_settings_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--settings", metavar="FILE", help="default: the nearest cuspect.toml or pyproject.toml"
+    )
+
+
+def emit(arguments: argparse.Namespace, result: R, view: Callable[[R], Iterable[Block]]) -> int:
+    """Print a result in the chosen format, and return the exit status that its findings earn."""
+    write(_render(arguments, result, view))
+    return exit_status(result.findings)
+
+
+def write(text: str) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _render(arguments: argparse.Namespace, result: R, view: Callable[[R], Iterable[Block]]) -> str:
+    if arguments.format == "json":
+        from cuspect.plain import to_json
+
+        return to_json(arguments.command_name, result)
+    if arguments.format == "markdown":
+        from cuspect.render.markdown import to_markdown
+
+        return to_markdown(view(result))
+    if arguments.format == "sarif":
+        from cuspect.render.sarif import to_sarif
+
+        return to_sarif(result.findings)
+
+    from shutil import get_terminal_size
+
+    from cuspect.render.text import to_text
+
+    terminal = sys.stdout.isatty()
+    width = get_terminal_size().columns if terminal or "COLUMNS" in os.environ else None
+    colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return to_text(view(result), width, colour)

@@ -1,0 +1,1 @@
+"""Probes a CUDA environment into a snapshot, and diagnoses the snapshot."""

@@ -1,0 +1,23 @@
+"""Reading the text files that users write: settings, slices, forms and reports."""
+
+import os
+
+from cuspect.errors import InputError, LimitError
+
+StrPath = str | os.PathLike[str]
+
+MAX_TEXT_BYTES = 16 << 20
+
+
+def read_text(path: StrPath, limit: int = MAX_TEXT_BYTES) -> str:
+    """The file as UTF-8, without a byte-order mark and with plain line ends."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+    if len(text) > limit:
+        raise LimitError(f"{path} is larger than the limit of {limit >> 20} MiB")
+    return text

@@ -1,0 +1,45 @@
+"""The one kind of finding that every command reports."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+# These mean that no judgement was possible, which the exit status keeps apart from a bad one.
+UNJUDGED_CODES = frozenset({"unreadable-input", "corrupt-input", "input-too-large", "no-device-code"})
+
+
+class Finding(NamedTuple):
+    """Something worth telling: an error will break, a warning probably will, a note informs."""
+
+    code: str
+    severity: Severity
+    message: str
+    fix: str = ""
+    path: str | None = None
+    line: int | None = None
+    ignored: bool = False
+
+    def ignore(self) -> "Finding":
+        """Keep the finding visible, but stop it from failing the run."""
+        return self._replace(severity="warning" if self.severity == "error" else self.severity, ignored=True)
+
+
+def sort_findings(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Worst first, then by place, without repeats."""
+    return tuple(
+        sorted(
+            set(findings),
+            key=lambda f: (SEVERITIES.index(f.severity), f.path or "", f.line or 0, f.code, f.message, f.fix),
+        )
+    )
+
+
+def exit_status(findings: Iterable[Finding]) -> int:
+    """0 with no error, 2 when some input could not be judged, otherwise 1."""
+    codes = {finding.code for finding in findings if finding.severity == "error"}
+    if codes & UNJUDGED_CODES:
+        return 2
+    return 1 if codes else 0

@@ -1,0 +1,1 @@
+"""Issue forms, triage and pull-request comments."""

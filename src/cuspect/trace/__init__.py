@@ -1,0 +1,1 @@
+"""Records, digests and compares compile-time traces."""

@@ -1,0 +1,47 @@
+"""Spreads work over the machine's cores, and leaves no worker behind."""
+
+import os
+import signal
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from cuspect.errors import CuspectError
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_in_processes(
+    work: Callable[[Item], Outcome], items: Sequence[Item], jobs: int | None = None
+) -> Iterator[Outcome]:
+    """Like `map`. One item or one core runs in this process, which saves starting a pool."""
+    jobs = min(jobs or core_count(), len(items))
+    if jobs <= 1 or not hasattr(os, "fork"):
+        yield from map(work, items)
+        return
+
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    if multiprocessing.current_process().daemon:  # such a process may not have children
+        yield from map(work, items)
+        return
+    unrelated = set(multiprocessing.active_children())
+    # Forking, unlike spawning, does not run the caller's main module again.
+    context = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+        try:
+            # Not pool.map: it cancels futures, which races with the pool's own clean-up below.
+            pending = [pool.submit(work, item) for item in items][::-1]
+            while pending:
+                yield pending.pop().result()
+        except BrokenProcessPool as error:
+            raise CuspectError("a worker process was killed, most likely for lack of memory") from error
+        except BaseException:
+            for worker in set(multiprocessing.active_children()) - unrelated:
+                worker.kill()
+            raise
