@@ -1,0 +1,1 @@
+"""Targets, GPUs, toolkits, drivers and the dialects that list them."""

@@ -1,0 +1,89 @@
+"""Every fact about GPUs and toolkits. A new one is a new row; all else is derived.
+
+Capabilities are written as nvcc numbers them: 90 is 9.0. The facts are Python literals because
+parsing a data file would take longer than the rest of a small command.
+"""
+
+# capability, generation, products. A product's first words also name its series ("RTX 40" is any RTX 40xx).
+GPU_ROWS = (
+    (35, "Kepler", ("K20", "K40")),
+    (37, "Kepler", ("K80",)),
+    (50, "Maxwell", ("GTX 750", "M10")),
+    (52, "Maxwell", ("GTX 9xx", "M40", "M60")),
+    (53, "Maxwell", ("Jetson Nano", "Jetson TX1")),
+    (60, "Pascal", ("P100", "GP100")),
+    (61, "Pascal", ("P4", "P40", "GTX 10xx", "Titan Xp")),
+    (62, "Pascal", ("Jetson TX2",)),
+    (70, "Volta", ("V100", "V100S", "GV100", "Titan V")),
+    (72, "Volta", ("Jetson Xavier",)),
+    (75, "Turing", ("T4", "RTX 20xx", "GTX 16xx", "Quadro RTX", "Titan RTX", "T4G")),
+    (80, "Ampere", ("A100", "A30", "A800")),
+    (86, "Ampere", ("A10", "A40", "RTX 30xx", "RTX Axxxx", "RTX Axxx", "A10G", "A16", "A2")),
+    (87, "Ampere", ("Jetson Orin", "Orin Nano")),
+    (88, "Ampere", ()),
+    (89, "Ada", ("L4", "L40S", "RTX 40xx", "RTX Ada", "L40", "L20", "L2")),
+    (90, "Hopper", ("H100", "H200", "GH200", "H800", "H20")),
+    (100, "Blackwell", ("B200", "GB200", "B100")),
+    (103, "Blackwell", ("B300", "GB300")),
+    (107, "Rubin", ("Rubin",)),
+    (110, "Blackwell", ("Jetson Thor", "T5000", "T4000")),
+    (120, "Blackwell", ("RTX 50xx", "RTX PRO")),
+    (121, "Blackwell", ("GB10", "DGX Spark")),
+)
+
+# What `check` shows when no GPU is named.
+IN_USE_TODAY = (70, 75, 80, 86, 89, 90, 100, 103, 120, 121)
+
+# Systems on a chip. Their machine code is not interchangeable with the rest of their major.
+JETSON = (53, 62, 72, 87, 88, 110)
+
+# From this CUDA release on, these are ordinary members of their major.
+JETSON_JOINS_MAJOR = {87: (13, 2), 88: (13, 2)}
+
+# Capabilities that only exist beside an Arm host.
+AARCH64_ONLY = (53, 62, 72, 87, 88, 110, 121)
+
+# Thor is 10.1 in CUDA 12.8 and 12.9, and 11.0 from 13.0.
+RENUMBERED = {101: 110}
+
+FIRST_WITH_A_SUFFIX = 90
+FIRST_WITH_F_SUFFIX = 100
+
+# version, PTX ISA, paired Linux driver, newest gcc, newest clang, targets added, targets removed
+TOOLKIT_ROWS = (
+    ("11.8", "7.8", "520.61.05", 11, 14, "35 37 50 52 53 60 61 62 70 72 75 80 86 87 89 90", ""),
+    ("12.0", "8.0", "525.60.13", 12, 14, "90a", "35 37"),
+    ("12.1", "8.1", "530.30.02", 12, 15, "", ""),
+    ("12.2", "8.2", "535.54.03", 12, 15, "", ""),
+    ("12.3", "8.3", "545.23.06", 12, 15, "", ""),
+    ("12.4", "8.4", "550.54.14", 13, 17, "", ""),
+    ("12.5", "8.5", "555.42.02", 13, 17, "", ""),
+    ("12.6", "8.5", "560.28.03", 13, 18, "", ""),
+    ("12.8", "8.7", "570.26", 14, 19, "100 100a 101 101a 120 120a", ""),
+    ("12.9", "8.8", "575.51.03", 14, 19, "100f 101f 103 103a 103f 120f 121 121a 121f", ""),
+    ("13.0", "9.0", "580.65.06", 15, 20, "88 110 110a 110f", "50 52 53 60 61 62 70 72 101 101a 101f"),
+    ("13.1", "9.1", "590.44.01", 15, 21, "", ""),
+    ("13.2", "9.2", "595.45.04", 15, 21, "", ""),
+    ("13.3", "9.3", "610.43.02", 15, 21, "", ""),
+    ("13.4", "9.4", "615", 16, 22, "107 107a 107f", ""),
+    ("13.5", "9.5", "620", 16, 22, "", ""),
+)
+
+# Releases that no toolkit row covers, but whose drivers are met: CUDA version, PTX ISA, driver branch.
+OTHER_DRIVER_ROWS = (
+    ("10.0", "6.3", "410"),
+    ("10.1", "6.4", "418"),
+    ("10.2", "6.5", "440"),
+    ("11.0", "7.0", "450"),
+    ("11.1", "7.1", "455"),
+    ("11.2", "7.2", "460"),
+    ("11.3", "7.3", "465"),
+    ("11.4", "7.4", "470"),
+    ("11.5", "7.5", "495"),
+    ("11.6", "7.6", "510"),
+    ("11.7", "7.7", "515"),
+    ("12.7", "8.6", "565"),
+)
+
+# The first toolkit with `nvcc --concat`. A driver of at least this release is assumed to read its groups.
+FIRST_WITH_GROUPS = (13, 4)

@@ -1,0 +1,74 @@
+"""Drivers, and the CUDA release and PTX that each understands."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from cuspect.arch import catalogue
+from cuspect.arch.versions import Version
+from cuspect.errors import UsageError
+
+
+class Driver(NamedTuple):
+    """`known` is False for a driver newer than the table, of which `cuda` and `ptx_isa` are lower bounds."""
+
+    branch: int
+    cuda: Version
+    ptx_isa: Version
+    known: bool = True
+
+    @property
+    def label(self) -> str:
+        return (
+            f"{self.branch} (CUDA {self.cuda})" if self.known else f"newer than {known_drivers()[-1].label}"
+        )
+
+
+@cache
+def known_drivers() -> tuple[Driver, ...]:
+    """The first driver branch of each CUDA release, oldest first."""
+    rows = [*(row[:3] for row in catalogue.TOOLKIT_ROWS), *catalogue.OTHER_DRIVER_ROWS]
+    drivers = (
+        Driver(int(name.split(".")[0]), Version.parse(cuda), Version.parse(isa)) for cuda, isa, name in rows
+    )
+    return tuple(sorted(drivers))
+
+
+def parse_driver(text: str) -> Driver:
+    """Read `580`, `R580`, `580.65.06`, or the CUDA version that nvidia-smi shows, such as `13.0`."""
+    if match := re.fullmatch(r"r?(\d{3,4})(?:\.\d+){0,2}", text.strip().lower()):
+        driver = driver_of_branch(int(match[1]))
+    else:
+        try:
+            driver = driver_of_cuda(Version.parse(text))
+        except UsageError:
+            raise UsageError(f"'{text}' is not a driver; write 580, 580.65.06 or a CUDA version") from None
+    if driver is None:
+        raise UsageError(f"driver '{text}' is older than the oldest one known, {known_drivers()[0].label}")
+    return driver
+
+
+def driver_of_branch(branch: int) -> Driver | None:
+    """None when it is older than the table."""
+    driver = next((known for known in reversed(known_drivers()) if known.branch <= branch), None)
+    return driver and driver._replace(branch=branch, known=branch <= known_drivers()[-1].branch)
+
+
+def driver_of_cuda(cuda: Version) -> Driver | None:
+    """The first driver of a CUDA release. None when it is older than the table."""
+    driver = next((known for known in reversed(known_drivers()) if known.cuda <= cuda), None)
+    if driver and cuda > known_drivers()[-1].cuda:
+        return Driver(driver.branch + 1, cuda, driver.ptx_isa, known=False)
+    return driver
+
+
+def oldest_driver_for_ptx(isa: Version) -> Driver:
+    """The oldest driver that compiles PTX of this ISA version."""
+    newest = known_drivers()[-1]
+    beyond = Driver(newest.branch + 1, newest.cuda, isa, known=False)
+    return next((driver for driver in known_drivers() if driver.ptx_isa >= isa), beyond)
+
+
+def oldest_driver_for_machine_code(cuda: Version) -> Driver:
+    """Machine code needs only a driver of its toolkit's major version."""
+    return driver_of_cuda(Version(cuda.major, 0)) or known_drivers()[0]

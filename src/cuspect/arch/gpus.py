@@ -1,0 +1,111 @@
+"""GPUs, found by product name or capability."""
+
+import re
+from typing import NamedTuple
+
+from cuspect.arch import catalogue
+from cuspect.arch.targets import Capability, Target
+from cuspect.errors import UsageError
+
+_OPTIONAL_WORDS = {"nvidia", "geforce", "tesla", "jetson", "dgx"}
+
+
+class Gpu(NamedTuple):
+    """`name` is the product that the user asked about, or else the best-known one."""
+
+    capability: Capability
+    name: str
+
+    @property
+    def known(self) -> bool:
+        """False for a GPU that the table lacks, to which only the general rules apply."""
+        return self.capability.canonical in PRODUCTS
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.capability})" if self.name else str(self.capability)
+
+
+PRODUCTS = {Capability.of(number): products for number, _, products in catalogue.GPU_ROWS}
+GENERATIONS = {Capability.of(number): generation for number, generation, _ in catalogue.GPU_ROWS}
+
+
+def gpu_of(capability: Capability) -> Gpu:
+    return Gpu(capability, next(iter(PRODUCTS.get(capability.canonical, ())), ""))
+
+
+def known_gpus() -> list[Gpu]:
+    """One GPU for each capability that has a product."""
+    return [gpu_of(capability) for capability, products in PRODUCTS.items() if products]
+
+
+def gpus_in_use_today() -> list[Gpu]:
+    return [gpu_of(Capability.of(number)) for number in catalogue.IN_USE_TODAY]
+
+
+def family_members(capability: Capability) -> list[Capability]:
+    """The known GPUs that an `f` image for this capability runs on."""
+    image = Target("sass", capability, "f")
+    return [member for member in PRODUCTS if image.runs_on(member)]
+
+
+def parse_gpu(text: str) -> Gpu:
+    """Read `h100`, `RTX 5090`, `NVIDIA A100-SXM4-80GB`, `Hopper`, `9.0`, `90` or `sm_90`."""
+    try:
+        capability = Target.parse(text).capability
+    except UsageError:
+        return _by_name(text)
+    if capability < min(PRODUCTS) and "." not in text and capability.minor <= 2:
+        raise UsageError(f"'{text}' is not a GPU; did you mean {capability.number}.0?")
+    return gpu_of(capability)
+
+
+def _by_name(text: str) -> Gpu:
+    words = _words(text)
+    # The most specific product wins: "Orin Nano" over "Nano", and "RTX 5000 Ada" over "RTX 50xx".
+    matches = [
+        (_specificity(product), capability, product)
+        for capability, products in PRODUCTS.items()
+        for product in products
+        if all(any(_fits(part, word) for word in words) for part in _words(product))
+    ]
+    if matches:
+        best = max(score for score, _, _ in matches)
+        found = {capability: product for score, capability, product in matches if score == best}
+    else:
+        found = {
+            gpu.capability: gpu.name for gpu in known_gpus() if words == _words(GENERATIONS[gpu.capability])
+        }
+    if len(found) > 1:
+        choices = ", ".join(Gpu(*choice).label for choice in found.items())
+        raise UsageError(f"'{text}' could be several GPUs: {choices}")
+    if not found:
+        raise UsageError(f"unknown GPU '{text}'; {_suggestion(text)}give its compute capability, such as 9.0")
+    [(capability, product)] = found.items()
+    is_series = "xx" in product or product.startswith(("RTX", "Quadro"))
+    return Gpu(capability, " ".join(text.upper().split()) if is_series else product)
+
+
+def _words(text: str) -> list[str]:
+    spaced = re.sub(r"(?<=[rg]tx)|(?<=rtxpro)|(?<=\d)(?=ti\b|ada|super|nvl|sxm|pcie|d\b)", " ", text.lower())
+    return [word for word in re.findall(r"[a-z0-9]+", spaced) if word not in _OPTIONAL_WORDS]
+
+
+def _fits(part: str, word: str) -> bool:
+    if "xx" not in part:
+        return part == word
+    # Workstation cards such as the RTX 5000 share digits with a GeForce series, but no generation.
+    series = re.sub("x+$", lambda run: r"\d" * len(run[0]), part)
+    return bool(re.fullmatch(series, word)) and not (word.isdigit() and word.endswith("00"))
+
+
+def _specificity(product: str) -> tuple[int, bool]:
+    return len(_words(product)), "xx" not in product
+
+
+def _suggestion(text: str) -> str:
+    from difflib import get_close_matches
+
+    names = {product.lower(): product for products in PRODUCTS.values() for product in products}
+    close = get_close_matches(text.lower(), names, n=1)
+    return f"did you mean {names[close[0]]}? Or " if close else ""
