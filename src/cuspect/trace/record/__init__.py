@@ -1,0 +1,1 @@
+"""Runs a build and keeps a time trace of each nvcc compile."""

@@ -1,0 +1,49 @@
+"""What a trace does not say about its compile: `NAME.compile.json`, beside `NAME.json`."""
+
+import os
+
+import msgspec
+
+from cuspect.errors import InputError
+from cuspect.files import StrPath
+
+SIDECAR_SUFFIX = ".compile.json"
+
+
+class Compile(msgspec.Struct, frozen=True, kw_only=True):
+    """One nvcc call. Paths are absolute, apart from those inside `arguments`.
+
+    `directory` is the call's working directory and `root` the build's. `source_tree` and `build_tree`
+    are where the build tool kept this compile's project and its outputs, if that is known.
+    """
+
+    schema: int = 1
+    compiler: str
+    version: str
+    arguments: tuple[str, ...]
+    directory: str
+    root: str
+    exit_code: int
+    sources: tuple[str, ...] = ()
+    output: str = ""
+    source_tree: str | None = None
+    build_tree: str | None = None
+
+    @property
+    def trees(self) -> list[tuple[str, str]]:
+        """Directories that differ between two builds, deepest first, and the prefix that stands for each."""
+        prefixes = {self.build_tree: "build/", self.source_tree: "", self.root: ""}
+        known = [(tree, prefix) for tree, prefix in prefixes.items() if tree]
+        return sorted(known, key=lambda pair: -len(pair[0]))
+
+
+def read_sidecar(trace: StrPath) -> Compile | None:
+    """The compile that wrote a trace, plain or compressed. None if `trace record` did not make it."""
+    path = os.fspath(trace).rpartition(".json")[0] + SIDECAR_SUFFIX
+    try:
+        with open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=Compile)
+    except FileNotFoundError:
+        return None
+    except (OSError, msgspec.DecodeError) as error:
+        raise InputError(f"cannot read {path}: {error}") from error
