@@ -46,6 +46,9 @@ AARCH64_ONLY = (53, 62, 72, 87, 88, 110, 121)
 # Thor is 10.1 in CUDA 12.8 and 12.9, and 11.0 from 13.0.
 RENUMBERED = {101: 110}
 
+# Targets that were dropped before the oldest toolkit row.
+RETIRED = (10, 11, 12, 13, 20, 21, 30, 32)
+
 FIRST_WITH_A_SUFFIX = 90
 FIRST_WITH_F_SUFFIX = 100
 
@@ -87,3 +90,6 @@ OTHER_DRIVER_ROWS = (
 
 # The first toolkit with `nvcc --concat`. A driver of at least this release is assumed to read its groups.
 FIRST_WITH_GROUPS = (13, 4)
+
+# The first toolkit that compiles a plain `compute_` to an `f` target of a later major.
+FIRST_WITH_F_ACROSS_MAJORS = (13, 1)

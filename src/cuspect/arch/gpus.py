@@ -1,6 +1,7 @@
 """GPUs, found by product name or capability."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from cuspect.arch import catalogue
@@ -60,30 +61,39 @@ def parse_gpu(text: str) -> Gpu:
     return gpu_of(capability)
 
 
-def _by_name(text: str) -> Gpu:
+def gpus_named(text: str) -> list[Gpu]:
+    """The GPUs that a product's or a generation's name may stand for."""
     words = _words(text)
     # The most specific product wins: "Orin Nano" over "Nano", and "RTX 5000 Ada" over "RTX 50xx".
     matches = [
         (_specificity(product), capability, product)
-        for capability, products in PRODUCTS.items()
-        for product in products
-        if all(any(_fits(part, word) for word in words) for part in _words(product))
+        for capability, product, parts in _products()
+        if all(any(_fits(part, word) for word in words) for part in parts)
     ]
-    if matches:
-        best = max(score for score, _, _ in matches)
-        found = {capability: product for score, capability, product in matches if score == best}
-    else:
-        found = {
-            gpu.capability: gpu.name for gpu in known_gpus() if words == _words(GENERATIONS[gpu.capability])
-        }
+    if not matches:
+        return [gpu for gpu in known_gpus() if words == [GENERATIONS[gpu.capability].lower()]]
+    best = max(score for score, _, _ in matches)
+    found = {capability: product for score, capability, product in matches if score == best}
+    return [Gpu(capability, _display_name(product, text)) for capability, product in found.items()]
+
+
+def _by_name(text: str) -> Gpu:
+    found = gpus_named(text)
     if len(found) > 1:
-        choices = ", ".join(Gpu(*choice).label for choice in found.items())
-        raise UsageError(f"'{text}' could be several GPUs: {choices}")
+        raise UsageError(f"'{text}' could be several GPUs: {', '.join(gpu.label for gpu in found)}")
     if not found:
         raise UsageError(f"unknown GPU '{text}'; {_suggestion(text)}give its compute capability, such as 9.0")
-    [(capability, product)] = found.items()
+    return found[0]
+
+
+@cache
+def _products() -> list[tuple[Capability, str, list[str]]]:
+    return [(capability, name, _words(name)) for capability, names in PRODUCTS.items() for name in names]
+
+
+def _display_name(product: str, text: str) -> str:
     is_series = "xx" in product or product.startswith(("RTX", "Quadro"))
-    return Gpu(capability, " ".join(text.upper().split()) if is_series else product)
+    return " ".join(text.upper().split()) if is_series else product
 
 
 def _words(text: str) -> list[str]:

@@ -1,0 +1,85 @@
+"""A target list once it is read: its entries, where each stands in the text, and what is wrong with them."""
+
+from typing import Literal, NamedTuple
+
+from cuspect.arch.builds import Build, builds_of_all, images_of
+from cuspect.arch.targets import Target
+from cuspect.arch.toolkits import Toolkit
+from cuspect.errors import UsageError
+from cuspect.findings import Finding, Severity
+
+Span = tuple[int, int]
+
+# `default` leaves the choice to the compiler, like CMake's OFF.
+Keyword = Literal["all", "all-major", "native", "default"]
+
+_CONTEXT = 40
+
+
+class Entry(NamedTuple):
+    """`is_fallback` tells PTX that was asked for from PTX that the dialect adds to every entry."""
+
+    span: Span
+    builds: tuple[Build, ...] = ()
+    is_fallback: bool = False
+    keyword: Keyword | None = None
+
+
+class Flaw(NamedTuple):
+    """A finding about part of a list. After a `fatal` one, what the list means is not known."""
+
+    span: Span
+    finding: Finding
+    fatal: bool = False
+
+
+class TargetList(NamedTuple):
+    text: str
+    entries: tuple[Entry, ...]
+    flaws: tuple[Flaw, ...] = ()
+
+    @property
+    def builds(self) -> tuple[Build, ...]:
+        """In the order written, without repeats."""
+        return tuple(dict.fromkeys(build for entry in self.entries for build in entry.builds))
+
+    @property
+    def images(self) -> tuple[Target, ...]:
+        return images_of(self.builds)
+
+    @property
+    def keywords(self) -> tuple[Keyword, ...]:
+        return tuple(entry.keyword for entry in self.entries if entry.keyword)
+
+    def expanded(self, toolkit: Toolkit) -> "TargetList":
+        """With `all` and `all-major` spelled out as that toolkit does."""
+        entries = (
+            Entry(entry.span, builds_of_all(toolkit, entry.keyword == "all-major"))
+            if entry.keyword in ("all", "all-major")
+            else entry
+            for entry in self.entries
+        )
+        return self._replace(entries=tuple(entries))
+
+    def checked(self) -> "TargetList":
+        """This list, or a UsageError that points at the first entry that could not be read."""
+        for flaw in self.flaws:
+            if flaw.fatal:
+                raise self.error_at(flaw.span, flaw.finding.message, flaw.finding.fix)
+        return self
+
+    def error_at(self, span: Span, message: str, fix: str) -> UsageError:
+        start, end = span[0], min(span[1], span[0] + 2 * _CONTEXT)
+        left = max(0, start - _CONTEXT)
+        excerpt = "".join(c if c.isprintable() else " " for c in self.text[left : end + _CONTEXT])
+        pointer = f"\n  {excerpt}\n  {' ' * (start - left)}{'^' * (end - start)}" if end > start else ""
+        return UsageError(f"{message}; {fix}{pointer}")
+
+
+def refused(span: Span, message: str, fix: str, fatal: bool = True) -> Flaw:
+    return Flaw(span, Finding("arch-refused-spelling", "error", message, fix), fatal)
+
+
+def fragile(span: Span, message: str, fix: str, severity: Severity = "warning") -> Flaw:
+    """For a spelling that only some versions or parsers of a build system take."""
+    return Flaw(span, Finding("arch-fragile-spelling", severity, message, fix))

@@ -1,0 +1,123 @@
+"""TORCH_CUDA_ARCH_LIST, which has two parsers that disagree: `cpp_extension.py` and PyTorch's CMake files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from cuspect.arch.builds import Build
+from cuspect.arch.entries import Entry, Flaw, Keyword, Span, fragile, refused
+from cuspect.arch.syntax.base import NumberedDialect, Reading
+from cuspect.arch.targets import Kind, Target
+from cuspect.arch.words import exists
+
+_CMAKE_ONLY = "works in PyTorch's CMake build, but torch.utils.cpp_extension refuses it"
+_UNKNOWN_TO_EXTENSIONS = (88, 101)
+
+
+class Generation(NamedTuple):
+    """The members of a name for `cpp_extension.py`, and for CMake where they differ."""
+
+    name: str
+    members: str
+    cmake_members: str | None = None
+
+
+_GENERATIONS = {
+    generation.name.lower(): generation
+    for generation in (
+        Generation("Kepler", "3.5"),
+        Generation("Kepler+Tesla", "3.7"),
+        Generation("Maxwell", "5.0 5.2"),
+        Generation("Maxwell+Tegra", "5.3"),
+        Generation("Pascal", "6.0 6.1"),
+        Generation("Volta", "7.0"),
+        Generation("Volta+Tegra", "7.2"),
+        Generation("Turing", "7.5"),
+        Generation("Ampere", "8.0 8.6"),
+        Generation("Ampere+Tegra", "8.7"),
+        Generation("Ada", "8.9"),
+        Generation("Hopper", "9.0"),
+        Generation("Blackwell", "10.0 10.3 12.0 12.1", "10.0 12.0"),
+        Generation("Blackwell+Tegra", "11.0", "10.1"),
+        Generation("Rubin", "10.7"),
+    )
+}
+
+
+def generation_named(word: str) -> Generation | None:
+    """In any letter case, with or without `+PTX`."""
+    return _GENERATIONS.get(word.lower().removesuffix("+ptx"))
+
+
+def generation_entry(members: str, span: Span, with_ptx: bool) -> Entry:
+    images = [Target.parse(member) for member in members.split()]
+    return Entry(span, tuple(map(Build.of, [*images, images[-1].as_kind("ptx")] if with_ptx else images)))
+
+
+class Torch(NumberedDialect):
+    name = "torch"
+    title = "PyTorch"
+    variable = "TORCH_CUDA_ARCH_LIST"
+    separator = ";"
+    tails: Mapping[str, tuple[Kind, ...]] = {"": ("sass",), "+PTX": ("sass", "ptx")}
+    keywords: Mapping[str, Keyword] = {
+        "native": "native",
+        "Auto": "native",
+        "All": "default",
+        "Common": "default",
+    }
+
+    def read_word(self, word: str, span: Span) -> Reading:
+        pair = re.fullmatch(r"([1-9][0-9]?\.[0-9])\(([1-9][0-9]?\.[0-9])\)", word)
+        if generation := generation_named(word):
+            yield from self._read_generation(generation, word, span)
+        elif pair and all(exists(Target.parse(number)) for number in pair.groups()):
+            yield Entry(span, (Build(Target.parse(pair[1]), Target.parse(pair[2]).as_kind("ptx")),))
+            yield fragile(span, f"'{word}' {_CMAKE_ONLY}", f"write {pair[1]}")
+        else:
+            yield from super().read_word(word, span)
+
+    def _read_generation(self, generation: Generation, word: str, span: Span) -> Reading:
+        name, members, cmake_members = generation
+        asks_for_ptx = len(word) > len(name)
+        yield from self.check_case(word, span, f"{name}+PTX" if asks_for_ptx else name)
+        if asks_for_ptx:
+            entry = generation_entry(cmake_members or members, span, with_ptx=True)
+        else:
+            entry = generation_entry(members, span, with_ptx="+" not in name)
+        yield entry
+        numbers, in_cmake = self.write(entry.builds), (cmake_members or members).replace(" ", ";")
+        if asks_for_ptx:
+            yield fragile(span, f"'{word}' {_CMAKE_ONLY}", f'write "{numbers}"')
+        elif numbers != in_cmake:
+            message = f"'{word}' is {numbers} to torch.utils.cpp_extension, but {in_cmake} to its CMake build"
+            yield fragile(span, message, f'write "{numbers}"', "warning" if cmake_members else "note")
+
+    def interpret(self, target: Target, tail: str, span: Span) -> Reading:
+        yield from super().interpret(target, tail, span)
+        if target.capability.number in _UNKNOWN_TO_EXTENSIONS:
+            newer = target.capability.canonical
+            fix = f"give nvcc -gencode=arch={target.as_kind('ptx')},code={target} directly"
+            if newer != target.capability:
+                fix = f"move to CUDA 13 and write {newer}, or {fix}"
+            yield fragile(span, f"'{target.dotted}' {_CMAKE_ONLY}", fix)
+        elif target.suffix == "f":
+            fix = f"for an extension, write {target.capability} or {target.capability}a"
+            yield fragile(span, f"'{target.dotted}' {_CMAKE_ONLY}", fix)
+
+    def unreadable(self, word: str, span: Span) -> Flaw:
+        from difflib import get_close_matches
+
+        for close in get_close_matches(word[:40].lower(), _GENERATIONS, n=1, cutoff=0.75):
+            flaw = super().unreadable(word, span)
+            return refused(span, flaw.finding.message, f"did you mean {_GENERATIONS[close].name}?")
+        return super().unreadable(word, span)
+
+    def takes_gap(self, gap: str, leading: bool, trailing: bool) -> bool:
+        return gap in (" ", ";") and not leading and not trailing
+
+    def separator_flaw(self, span: Span, gaps: Sequence[str], fix: str) -> Flaw:
+        if not "".join(gaps).strip(" \t;"):
+            return fragile(span, f"a doubled or stray separator {_CMAKE_ONLY}", fix)
+        odd = "".join(gaps).strip(" \t;")[0]
+        return refused(span, f"PyTorch splits at spaces and semicolons, not at {odd!r}", fix, fatal=False)
