@@ -1,0 +1,30 @@
+"""What `trace record` prints once the build has ended."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from cuspect.render.document import Block, Fields, Findings, Paragraph
+from cuspect.render.wording import counted
+
+if TYPE_CHECKING:
+    from cuspect.trace.record.recording import Recording
+
+_FAILURES_SHOWN = 5
+
+
+def recording_view(recording: "Recording") -> Iterator[Block]:
+    if recording.exit_code:
+        yield Paragraph(f"The build failed with exit code {recording.exit_code}.", "error")
+    if recording.units:
+        traced = f"Traced {counted(len(recording.units), 'compile')} into {recording.directory}."
+        yield Paragraph(traced, "plain" if recording.exit_code else "good")
+        failed = [unit.name for unit in recording.units if unit.exit_code]
+        yield Fields(
+            [
+                *(("Compiler", f"nvcc {nvcc.version} ({nvcc.path})") for nvcc in recording.compilers),
+                *(("Failed", name) for name in failed[:_FAILURES_SHOWN]),
+                ("Next", f"cuspect trace report {shlex.quote(recording.directory)}"),
+            ]
+        )
+    yield Findings(recording.findings)

@@ -1,0 +1,36 @@
+"""Asks an nvcc which release it is, and where it really lives."""
+
+import os
+import re
+import subprocess
+from typing import NamedTuple
+
+FIRST_TRACING_RELEASE = (12, 8)
+
+
+class Compiler(NamedTuple):
+    """`path` is the binary behind any link or wrapper script. `version` is empty if it named none."""
+
+    path: str
+    version: str
+
+    @property
+    def can_trace(self) -> bool:
+        # Older releases accept the flag too, but write another format.
+        return tuple(map(int, re.findall(r"\d+", self.version))) >= FIRST_TRACING_RELEASE
+
+
+def identify_compiler(program: str) -> Compiler:
+    banner = _output(program, "--version")
+    version = re.search(r"\bV(\d+\.\d+\.\d+)", banner) or re.search(r"release (\d+\.\d+)", banner)
+    path = os.path.realpath(program)
+    if not os.path.exists(f"{path}.profile"):
+        plan = _output(program, "--dryrun", "-E", "-x", "cu", os.devnull)
+        if home := re.search(r"^#\$ _HERE_=(.+)$", plan, re.MULTILINE):
+            path = os.path.realpath(os.path.join(home[1], "nvcc"))
+    return Compiler(path, version[1] if version else "")
+
+
+def _output(*command: str) -> str:
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return os.fsdecode(done.stdout)

@@ -1,0 +1,114 @@
+"""Stands in for one nvcc call of a recorded build, and leaves a note of it for the recorder.
+
+It runs once for every call, without site-packages, so it and its imports use the standard library alone.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from cuspect.trace.record.compilers import Compiler, identify_compiler
+from cuspect.trace.record.invocation import parse_invocation, split_flags
+from cuspect.trace.record.trees import find_build_tree, find_source_tree
+
+LAUNCHER_VARIABLE = "CUSPECT_LAUNCHER"
+# sccache has no switch to turn it off, but it hands a call with this harmless flag straight to nvcc.
+UNCACHEABLE_FLAG = "--time=/dev/null"
+NOTE_SUFFIX = ".call"
+SPOOL_LINK = "traces"
+
+
+class Call(NamedTuple):
+    """One finished nvcc call. `trace` is the name of its file in the spool, if it left one."""
+
+    compiler: str = ""
+    version: str = ""
+    compiles: bool = False
+    trace: str | None = None
+    arguments: tuple[str, ...] = ()
+    directory: str = ""
+    sources: tuple[str, ...] = ()
+    output: str = ""
+    source_tree: str | None = None
+    build_tree: str | None = None
+    exit_code: int = 0
+
+
+def main() -> None:
+    session, recorder, program, *arguments = sys.argv[1:]
+    # Whatever nvcc starts, such as the binary behind a wrapper script, is not diverted again.
+    del os.environ[LAUNCHER_VARIABLE]
+    prepended = os.environ.pop("NVCC_PREPEND_FLAGS", "").replace(UNCACHEABLE_FLAG, "", 1).strip()
+    if prepended:
+        os.environ["NVCC_PREPEND_FLAGS"] = prepended
+    call = _launch(Path(session), int(recorder), program, arguments)
+    _write_json(Path(session, _token() + NOTE_SUFFIX), call)
+    sys.exit(call.exit_code)
+
+
+def shell_status(returncode: int) -> int:
+    return 128 - returncode if returncode < 0 else returncode
+
+
+def _launch(session: Path, recorder: int, program: str, arguments: list[str]) -> Call:
+    before, after = (split_flags(os.environ.get(f"NVCC_{end}_FLAGS", "")) for end in ("PREPEND", "APPEND"))
+    effective = (*before, *arguments, *after)
+    invocation = parse_invocation(effective)
+    if not invocation.compiles or invocation.is_probe:
+        return Call(exit_code=_run(program, arguments))
+    compiler = _identify_once(session, program)
+    if not compiler.can_trace:
+        return Call(*compiler, compiles=True, exit_code=_run(program, arguments))
+
+    build_tree = find_build_tree(invocation.output)
+    source_tree = find_source_tree(build_tree, recorder)
+    # The link keeps the user's directory name, which nvcc would hand to a shell, out of the flag.
+    stem = session / SPOOL_LINK / _token()
+    # With several threads, tracing makes nvcc lose its own temporary files. The last value wins.
+    flags = [f"--fdevice-time-trace={stem}", "--threads=1"]
+    if after:
+        os.environ["NVCC_APPEND_FLAGS"] += "".join(f" {flag}" for flag in flags)
+    exit_code = _run(program, arguments if after else [*arguments, *flags])
+    trace = stem.with_suffix(".json")
+    return Call(
+        *compiler,
+        compiles=True,
+        trace=trace.name if trace.exists() else None,
+        arguments=effective,
+        directory=os.getcwd(),
+        sources=invocation.sources,
+        output=invocation.output,
+        source_tree=source_tree,
+        build_tree=build_tree,
+        exit_code=exit_code,
+    )
+
+
+def _identify_once(session: Path, program: str) -> Compiler:
+    memo = session / f"{zlib.crc32(os.fsencode(os.path.abspath(program)))}.compiler"
+    if not memo.exists():
+        _write_json(memo, identify_compiler(program))
+    return Compiler(*json.loads(memo.read_bytes()))
+
+
+def _run(program: str, arguments: list[str]) -> int:
+    # make's job server and process substitutions live on inherited descriptors.
+    process = subprocess.Popen([program, *arguments], close_fds=False)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: process.send_signal(received))
+    return shell_status(process.wait())
+
+
+def _token() -> str:
+    return os.urandom(8).hex()
+
+
+def _write_json(path: Path, value: object) -> None:
+    partial = path.with_name(_token())
+    partial.write_text(json.dumps(value))
+    partial.replace(path)

@@ -1,0 +1,64 @@
+"""Names for compiles that stay the same wherever, and in whatever order, a project is built."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Container, Sequence
+from itertools import count
+from pathlib import PurePath
+
+from cuspect.trace.record.sidecar import Compile
+
+# What tempfile, mktemp, pip and uv make up, and the hash by which CMake shortens a long path.
+_RANDOM = re.compile(
+    r"(?:tmp(?=[a-z_]*\d)[a-z\d_]{8}|\.?tmp\.?(?=[a-z]*[A-Z\d])[A-Za-z\d]{6}(?:[A-Za-z\d]{4})?"
+    r"|pip-[a-z-]+-[a-z\d_]{8}|(?:.*_)?[\da-f]{32})(?=\.|$)"
+)
+
+
+def unit_name(compile: Compile) -> str:
+    """The output's path in a build tree. Without one, the output's name beside its source."""
+    output = PurePath(compile.output)
+    source = PurePath(compile.sources[0]) if compile.sources else output
+    if _RANDOM.match(output.name) or compile.output.startswith("/dev/"):
+        output = output.with_name(f"{_RANDOM.sub('tmp', source.stem)}.o")
+    if compile.build_tree:
+        path = f"/{output.relative_to(compile.build_tree)}"
+        # An object whose source was given by absolute path repeats that path.
+        for tree, prefix in compile.trees:
+            path = path.replace(f"{tree}/", f"/{prefix}", 1) if tree != "/" else path
+        return _without_random_directories(PurePath(path[1:]))
+    homes = [source.parent.relative_to(tree) for tree, _ in compile.trees if source.is_relative_to(tree)]
+    return _without_random_directories(PurePath(*homes[:1], output.name))
+
+
+def unit_names(compiles: Sequence[Compile]) -> list[str]:
+    """A name for each compile. Those that would share one are told apart by where their outputs differ."""
+    groups: dict[str, list[int]] = defaultdict(list)
+    for index, compile in enumerate(compiles):
+        groups[unit_name(compile)].append(index)
+    names = {group[0]: name for name, group in groups.items() if len(group) == 1}
+    taken = set(names.values())
+    for shared, group in sorted(groups.items()):
+        if len(group) == 1:
+            continue
+        common = os.path.commonpath([os.path.dirname(compiles[index].output) for index in group])
+        wanted = {index: _within(common, compiles[index].output) or shared for index in group}
+        for index in sorted(group, key=lambda index: (wanted[index], compiles[index].sources, index)):
+            names[index] = first_free(wanted[index], taken)
+            taken.add(names[index])
+    return [names[index] for index in range(len(compiles))]
+
+
+def first_free(name: str, taken: Container[str]) -> str:
+    numbered = (f"{name}~{number}" for number in count(2))
+    return name if name not in taken else next(other for other in numbered if other not in taken)
+
+
+def _within(directory: str, output: str) -> str | None:
+    name = _without_random_directories(PurePath(output).relative_to(directory))
+    return name if "/" in name else None
+
+
+def _without_random_directories(path: PurePath) -> str:
+    return "/".join([*(part for part in path.parent.parts if not _RANDOM.match(part)), path.name])

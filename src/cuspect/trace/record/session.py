@@ -1,0 +1,103 @@
+"""Runs a build under the hook, and hands over each trace as soon as its compile has ended."""
+
+import json
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO, NamedTuple
+
+from cuspect.errors import UsageError
+from cuspect.trace.record.hook import hook_location, install_hook
+from cuspect.trace.record.launcher import NOTE_SUFFIX, SPOOL_LINK, Call, shell_status
+from cuspect.trace.record.sidecar import Compile
+from cuspect.trace.record.stopping import stop_processes
+
+_POLL_SECONDS = 0.1
+
+
+class Build(NamedTuple):
+    """A command and its surroundings. With no `root`, each compile's is inferred."""
+
+    command: Sequence[str]
+    directory: Path
+    environment: Mapping[str, str]
+    root: Path | None = None
+    stdin: int | None = None
+    stdout: IO[bytes] | int | None = None
+    stderr: IO[bytes] | int | None = None
+
+
+class Outcome(NamedTuple):
+    exit_code: int
+    calls: list[Call]
+
+
+def run_traced(build: Build, near: Path, on_trace: Callable[[Path, Compile], None]) -> Outcome:
+    """nvcc writes below `near`, so `on_trace` can keep a trace by renaming it. The rest are deleted."""
+    calls: list[Call] = []
+    with (
+        TemporaryDirectory(prefix="cuspect-", dir=hook_location()) as session,
+        TemporaryDirectory(prefix=".recording-", dir=near.absolute()) as spool,
+    ):
+
+        def collect() -> None:
+            for note in sorted(Path(session).glob(f"*{NOTE_SUFFIX}"), key=os.path.getmtime):
+                call = Call(*json.loads(note.read_bytes()))
+                note.unlink()
+                calls.append(call)
+                if call.trace:
+                    on_trace(Path(spool, call.trace), _describe(call, build))
+
+        Path(session, SPOOL_LINK).symlink_to(spool)
+        process = _start(build, install_hook(Path(session), build.environment))
+        try:
+            while process.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_POLL_SECONDS)
+                collect()
+        except BaseException:
+            process.terminate()
+            stop_processes(session + os.sep)
+            process.wait()
+            raise
+    return Outcome(shell_status(process.returncode), calls)
+
+
+def _start(build: Build, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen(
+            build.command,
+            cwd=build.directory,
+            env=environment,
+            stdin=build.stdin,
+            stdout=build.stdout,
+            stderr=build.stderr,
+            close_fds=False,  # an outer make's job server
+        )
+    except OSError as error:
+        shell_line = any(mark in build.command[0] for mark in " =")
+        hint = "; for a shell line, use: sh -c 'LINE'" if shell_line else ""
+        raise UsageError(f"cannot run '{build.command[0]}': {error.strerror}{hint}") from error
+
+
+def _describe(call: Call, build: Build) -> Compile:
+    root, source_tree = (build.root or build.directory).resolve(), call.source_tree
+    if source_tree and build.root and Path(source_tree).is_relative_to(root):
+        source_tree = None  # the user's word settles what paths are relative to
+    elif source_tree and not build.root and not Path(source_tree).is_relative_to(root):
+        root = root if root.is_relative_to(source_tree) else Path(source_tree)
+    return Compile(
+        compiler=call.compiler,
+        version=call.version,
+        arguments=tuple(call.arguments),
+        directory=call.directory,
+        root=str(root),
+        exit_code=call.exit_code,
+        sources=tuple(call.sources),
+        output=call.output,
+        source_tree=source_tree,
+        build_tree=call.build_tree,
+    )
