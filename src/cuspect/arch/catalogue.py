@@ -4,7 +4,7 @@ Capabilities are written as nvcc numbers them: 90 is 9.0. The facts are Python l
 parsing a data file would take longer than the rest of a small command.
 """
 
-# capability, generation, products. A product's first words also name its series ("RTX 40" is any RTX 40xx).
+# capability, generation, products. Each x stands for a digit.
 GPU_ROWS = (
     (35, "Kepler", ("K20", "K40")),
     (37, "Kepler", ("K80",)),
@@ -31,8 +31,28 @@ GPU_ROWS = (
     (121, "Blackwell", ("GB10", "DGX Spark")),
 )
 
+# Less known products and other names, which are recognised but never listed.
+OTHER_NAMES = {
+    35: ("K20c", "K20m", "K20X", "K20Xm", "K40c", "K40m"),
+    50: ("GTX 950M", "GTX 960M", "MX110", "MX130"),
+    52: ("GTX 965M", "GTX 970M", "GTX 980M", "GTX Titan X", "Quadro M4000", "Quadro M5000", "Quadro M6000"),
+    53: ("Tegra X1",),
+    61: ("Titan X Pascal", "GT 1030", "Quadro Pxxx", "Quadro Pxxxx", "MX150", "MX250", "MX330", "MX350"),
+    62: ("Tegra X2",),
+    75: ("T400", "T500", "T550", "T600", "T1000", "T1200", "T2000", "MX450", "MX550"),
+    80: ("A100X", "A30X"),
+    86: ("RTX 2050", "30xx", "A2000", "A4000", "A4500", "A5000", "A5500", "A6000", "A10M", "MX570"),
+    89: ("40xx", "Ada Lovelace"),
+    90: ("H100L",),
+    103: ("Blackwell Ultra",),
+    120: ("50xx", "RTX 6000 D"),
+}
+
 # What `check` shows when no GPU is named.
 IN_USE_TODAY = (70, 75, 80, 86, 89, 90, 100, 103, 120, 121)
+
+# What a release serves besides those.
+ALSO_RELEASED_FOR = (87, 107, 110)
 
 # Systems on a chip. Their machine code is not interchangeable with the rest of their major.
 JETSON = (53, 62, 72, 87, 88, 110)

@@ -75,7 +75,7 @@ def guess_dialect(text: str) -> Dialect:
     named, value = _split_assignment(text)
     if named:
         return DIALECTS[named]
-    if re.search(r"(?<![\w-])--?(?:gen|arch|gpu-|code)", value):
+    if re.search(r"(?<![\w-])--?(?:gen|arch|gpu-|code)|arch=compute_", value):
         return NVCC
     is_cmake = re.fullmatch(r"(?:[0-9]+[af]?(?:-real|-virtual)?(?:;|$))+", value) and "-" in value
     return DIALECTS["cmake"] if is_cmake or value in ("all", "all-major", "native") else PLAIN

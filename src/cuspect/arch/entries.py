@@ -6,12 +6,12 @@ from cuspect.arch.builds import Build, builds_of_all, images_of
 from cuspect.arch.targets import Target
 from cuspect.arch.toolkits import Toolkit
 from cuspect.errors import UsageError
-from cuspect.findings import Finding, Severity
+from cuspect.findings import SEVERITIES, Finding, Severity
 
 Span = tuple[int, int]
 
-# `default` leaves the choice to the compiler, like CMake's OFF.
-Keyword = Literal["all", "all-major", "native", "default"]
+# `default` leaves the choice to the compiler, like CMake's OFF, and `preset` to the build system's release.
+Keyword = Literal["all", "all-major", "native", "default", "preset"]
 
 _CONTEXT = 40
 
@@ -32,6 +32,10 @@ class Flaw(NamedTuple):
     finding: Finding
     fatal: bool = False
 
+    def at_most(self, severity: Severity) -> "Flaw":
+        milder = max(severity, self.finding.severity, key=SEVERITIES.index)
+        return self._replace(finding=self.finding._replace(severity=milder))
+
 
 class TargetList(NamedTuple):
     text: str
@@ -50,6 +54,14 @@ class TargetList(NamedTuple):
     @property
     def keywords(self) -> tuple[Keyword, ...]:
         return tuple(entry.keyword for entry in self.entries if entry.keyword)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [flaw.finding for flaw in self.flaws]
+
+    def tolerated(self) -> "TargetList":
+        """For a list that is only being read: a spelling that its build system refuses is no error there."""
+        return self._replace(flaws=tuple(flaw.at_most("warning") for flaw in self.flaws))
 
     def expanded(self, toolkit: Toolkit) -> "TargetList":
         """With `all` and `all-major` spelled out as that toolkit does."""

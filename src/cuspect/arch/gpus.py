@@ -5,10 +5,12 @@ from functools import cache
 from typing import NamedTuple
 
 from cuspect.arch import catalogue
+from cuspect.arch.existence import exists, nearest_target
 from cuspect.arch.targets import Capability, Target
 from cuspect.errors import UsageError
 
 _OPTIONAL_WORDS = {"nvidia", "geforce", "tesla", "jetson", "dgx"}
+_OTHER_MAKERS = {"amd", "apple", "arc", "intel", "radeon"}
 
 
 class Gpu(NamedTuple):
@@ -56,14 +58,18 @@ def parse_gpu(text: str) -> Gpu:
         capability = Target.parse(text).capability
     except UsageError:
         return _by_name(text)
-    if capability < min(PRODUCTS) and "." not in text and capability.minor <= 2:
+    if capability.major == 1 and "." not in text:
         raise UsageError(f"'{text}' is not a GPU; did you mean {capability.number}.0?")
+    if not exists(target := Target("sass", capability)):
+        raise UsageError(f"no GPU has capability {capability}; did you mean {nearest_target(target).dotted}?")
     return gpu_of(capability)
 
 
 def gpus_named(text: str) -> list[Gpu]:
     """The GPUs that a product's or a generation's name may stand for."""
     words = _words(text)
+    if _OTHER_MAKERS.intersection(words):
+        return []
     # The most specific product wins: "Orin Nano" over "Nano", and "RTX 5000 Ada" over "RTX 50xx".
     matches = [
         (_specificity(product), capability, product)
@@ -71,7 +77,8 @@ def gpus_named(text: str) -> list[Gpu]:
         if all(any(_fits(part, word) for word in words) for part in parts)
     ]
     if not matches:
-        return [gpu for gpu in known_gpus() if words == [GENERATIONS[gpu.capability].lower()]]
+        generation = [gpu for gpu in known_gpus() if words == [GENERATIONS[gpu.capability].lower()]]
+        return [gpu for gpu in generation if gpu.capability.number not in catalogue.JETSON]
     best = max(score for score, _, _ in matches)
     found = {capability: product for score, capability, product in matches if score == best}
     return [Gpu(capability, _display_name(product, text)) for capability, product in found.items()]
@@ -88,16 +95,23 @@ def _by_name(text: str) -> Gpu:
 
 @cache
 def _products() -> list[tuple[Capability, str, list[str]]]:
-    return [(capability, name, _words(name)) for capability, names in PRODUCTS.items() for name in names]
+    return [
+        (capability, name, _words(name))
+        for capability, names in PRODUCTS.items()
+        for name in (*names, *catalogue.OTHER_NAMES.get(capability.number, ()))
+    ]
 
 
 def _display_name(product: str, text: str) -> str:
     is_series = "xx" in product or product.startswith(("RTX", "Quadro"))
-    return " ".join(text.upper().split()) if is_series else product
+    if not is_series:
+        return product
+    return " ".join(text.upper().split() if text.islower() else text.split())
 
 
 def _words(text: str) -> list[str]:
     spaced = re.sub(r"(?<=[rg]tx)|(?<=rtxpro)|(?<=\d)(?=ti\b|ada|super|nvl|sxm|pcie|d\b)", " ", text.lower())
+    spaced = re.sub(r"(?<=[rg]tx) +(\d\d)\b", r" \1xx", spaced)  # "RTX 40" is the series
     return [word for word in re.findall(r"[a-z0-9]+", spaced) if word not in _OPTIONAL_WORDS]
 
 
@@ -106,7 +120,8 @@ def _fits(part: str, word: str) -> bool:
         return part == word
     # Workstation cards such as the RTX 5000 share digits with a GeForce series, but no generation.
     series = re.sub("x+$", lambda run: r"\d" * len(run[0]), part)
-    return bool(re.fullmatch(series, word)) and not (word.isdigit() and word.endswith("00"))
+    is_member = bool(re.fullmatch(series, word)) and not (word.isdigit() and word.endswith("00"))
+    return is_member or word == part
 
 
 def _specificity(product: str) -> tuple[int, bool]:
@@ -116,6 +131,6 @@ def _specificity(product: str) -> tuple[int, bool]:
 def _suggestion(text: str) -> str:
     from difflib import get_close_matches
 
-    names = {product.lower(): product for products in PRODUCTS.values() for product in products}
+    names = {product.lower(): product for _, product, _ in _products() if "xx" not in product}
     close = get_close_matches(text.lower(), names, n=1)
     return f"did you mean {names[close[0]]}? Or " if close else ""

@@ -1,20 +1,16 @@
-"""Single entries of a list: what a word names however it is spelled, and the nearest target that exists."""
+"""Single entries of a list: what a word names however it is spelled, or was likely meant to name."""
 
 import re
 from collections.abc import Callable
-from functools import cache
 
 from cuspect.arch import catalogue
 from cuspect.arch.entries import Flaw, Span
+from cuspect.arch.existence import exists, nearest_target
+from cuspect.arch.gpus import gpus_named
 from cuspect.arch.targets import Capability, Target
-from cuspect.arch.toolkits import known_toolkits
 from cuspect.errors import UsageError
 from cuspect.findings import Finding
 
-# Majors from here on still gain members, as 10.7 joined 10.0 and 10.3.
-_OLDEST_OPEN_MAJOR = 10
-# A larger major is a slip such as `800`, not a future GPU.
-_LARGEST_PLAUSIBLE_MAJOR = 19
 _LONGEST_QUOTE = 60
 
 
@@ -28,51 +24,8 @@ def split_word(word: str) -> tuple[Target, str] | None:
         return None
 
 
-@cache
-def _real_targets() -> frozenset[Target]:
-    retired = frozenset(Target("sass", Capability.of(number)) for number in catalogue.RETIRED)
-    return retired.union(*(toolkit.targets for toolkit in known_toolkits()))
-
-
-@cache
-def is_newer_than_table(capability: Capability) -> bool:
-    return _OLDEST_OPEN_MAJOR <= capability.major <= _LARGEST_PLAUSIBLE_MAJOR and all(
-        known.capability < capability
-        for known in _real_targets()
-        if known.capability.major == capability.major
-    )
-
-
-def exists(target: Target) -> bool:
-    """Whether some toolkit has this target, or a future one may."""
-    return target.as_kind("sass") in _real_targets() or is_newer_than_table(target.capability)
-
-
-@cache
-def nearest_target(target: Target) -> Target:
-    """The target itself if it exists."""
-    if exists(target):
-        return target
-    capability = target.capability
-    if capability.major > _LARGEST_PLAUSIBLE_MAJOR:  # as in __CUDA_ARCH__, where 860 is 8.6
-        capability = Capability.of(capability.major)
-
-    def distance(known: Target) -> tuple[bool, int, bool, bool, Target]:
-        return (
-            known.capability.major != capability.major,
-            abs(known.capability.number - capability.number),
-            known.suffix != target.suffix,
-            bool(known.suffix) != bool(target.suffix),
-            known,
-        )
-
-    return min(_real_targets(), key=distance).as_kind(target.kind)
-
-
 def guess_target(word: str) -> Target | None:
     """What a word that is no target most likely stood for: `9`, `9.0b`, `smm_90` or `H100`."""
-    from cuspect.arch.gpus import gpus_named
-
     if gpus := gpus_named(word[:_LONGEST_QUOTE]):
         return Target("sass", gpus[0].capability)
     match = re.search(

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from cuspect.arch.builds import Build
 from cuspect.arch.entries import Entry, Flaw, Keyword, Span, TargetList, refused
+from cuspect.arch.existence import exists
 from cuspect.arch.targets import Kind, Target
-from cuspect.arch.words import exists, guess_target, no_such_target, quoted, split_word
+from cuspect.arch.words import guess_target, no_such_target, quoted, split_word
 
 Reading = Iterator[Entry | Flaw]
 
@@ -39,7 +40,8 @@ class Dialect(ABC):
         """How this dialect names a target in a message."""
 
     def write_keyword(self, keyword: Keyword) -> str | None:
-        return next((word for word, meaning in self.keywords.items() if meaning == keyword), None)
+        words = (word for word, meaning in self.keywords.items() if meaning == keyword != "preset")
+        return next(words, None)
 
 
 def collect(text: str, reading: Reading) -> TargetList:
@@ -62,8 +64,13 @@ class NumberedDialect(Dialect):
         wanted: dict[Target, set[Kind]] = {}
         for image, _ in builds:
             wanted.setdefault(image.as_kind("sass"), set()).add("ptx" if image.kind == "ptx" else "sass")
-        words = (self.spell(target) + self._nearest_tail(kinds) for target, kinds in wanted.items())
-        return self.separator.join(dict.fromkeys(words))
+        tails = {target: self._nearest_tail(kinds) for target, kinds in wanted.items()}
+        for target, kinds in wanted.items():
+            # PTX may drag machine code along, but never so that sm_100 meets sm_100f: nvcc refuses that.
+            twin = target._replace(suffix={"": "f", "f": ""}.get(target.suffix, "none"))
+            if "sass" not in kinds and "sass" in self.tails[tails[target]] and twin in tails:
+                del tails[target]
+        return self.separator.join(self.spell(target) + tail for target, tail in tails.items())
 
     def _nearest_tail(self, kinds: set[Kind]) -> str:
         return min(self.tails, key=lambda tail: (len(kinds - set(self.tails[tail])), len(self.tails[tail])))

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from cuspect.arch.builds import Build
 from cuspect.arch.entries import Entry, Flaw, Keyword, Span, refused
+from cuspect.arch.existence import exists
 from cuspect.arch.syntax.base import Dialect, Reading
 from cuspect.arch.targets import Kind, Target
-from cuspect.arch.words import exists, guess_target, no_such_target, quoted, split_word
+from cuspect.arch.words import guess_target, no_such_target, quoted, split_word
 from cuspect.findings import Finding
 
 FLAGS = {
@@ -22,14 +23,16 @@ FLAGS = {
 
 # Quotes and backslashes are allowed wherever a shell, a makefile or a list of strings puts them.
 _QUOTE = r"""\\{0,4}["']"""
-_NAME = r"[\w.+-]+"
-_NAMES = rf"{_NAME}(?:,{_NAME}(?![\w.+=-]))*"
-_LIST = rf"\\?\[[\w.+, -]*\\?\]|{_QUOTE}{_NAMES}(?:{_QUOTE})?|{_NAMES}"
+_NAME = r"\w+(?:[.+-]\w+)*"
+_NAMES = rf"{_NAME}(?:,{_NAME}(?![\w=]))*"
+_LIST = rf"\\?\[[\w.+, -]{{0,400}}\\?\]|{_QUOTE}{_NAMES}(?:{_QUOTE})?|{_NAMES}"
 _PAIR = rf"({_QUOTE})?\b(\w+)=({_LIST})"
+_PAIRS = rf"{_PAIR}(?:(?:{_QUOTE})?, ?{_PAIR}(?:,{_PAIR})*)?"
 _FLAG = r"(?<![\w-])(--?(?:gencode|generate-code|arch|gpu-architecture|code|gpu-code))(?![\w-])"
-_OPTION = (
-    rf"""{_FLAG}(?:=|["']?,?(?:\s|\\\n|;)+|["'],)?((?!-)(?:{_PAIR}(?:(?:{_QUOTE})?, ?{_PAIR})*|{_LIST}))?"""
-)
+_BEFORE_VALUE = r"""=|["']?,?(?:\s|\\\n|;){1,200}|["'],"""
+# Build scripts often append `-gencode` and its value in separate statements.
+_LONE_VALUE = r"(?<![\w=-])(?=arch=compute_\w{1,8},code=)"
+_OPTION = rf"(?:{_FLAG}(?:{_BEFORE_VALUE})?|{_LONE_VALUE})({_PAIRS}|{_LIST})?"
 
 
 class Option(NamedTuple):
@@ -49,8 +52,9 @@ class Option(NamedTuple):
 
 
 def find_options(text: str) -> Iterator[Option]:
+    """Wherever they stand: on a command line, or in the strings of a build script."""
     for match in re.finditer(_OPTION, text):
-        yield Option(match[1], match[2] or "", match.span())
+        yield Option(match[1] or "-gencode", match[2] or "", match.span())
 
 
 class _Unreadable(Exception):
@@ -61,7 +65,7 @@ class _Unreadable(Exception):
 class Nvcc(Dialect):
     name = "nvcc"
     title = "nvcc"
-    variable = "nvcc flags"
+    variable = ""
     keywords: Mapping[str, Keyword] = {"all": "all", "all-major": "all-major", "native": "native"}
 
     def spell(self, target: Target) -> str:
@@ -71,7 +75,9 @@ class Nvcc(Dialect):
         return " ".join(f"-gencode=arch={source},code={image}" for image, source in builds)
 
     def write_keyword(self, keyword: Keyword) -> str | None:
-        return "" if keyword == "default" else f"-arch={keyword}"
+        if keyword in self.keywords:
+            return f"-arch={keyword}"
+        return "" if keyword == "default" else None
 
     def scan(self, text: str) -> Reading:
         if options := list(find_options(text)):

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from cuspect.arch.builds import Build
 from cuspect.arch.entries import Entry, Flaw, Keyword, Span, fragile, refused
+from cuspect.arch.existence import exists
 from cuspect.arch.syntax.base import NumberedDialect, Reading
 from cuspect.arch.targets import Kind, Target
-from cuspect.arch.words import exists
 
 _CMAKE_ONLY = "works in PyTorch's CMake build, but torch.utils.cpp_extension refuses it"
 _UNKNOWN_TO_EXTENSIONS = (88, 101)
@@ -63,8 +63,8 @@ class Torch(NumberedDialect):
     keywords: Mapping[str, Keyword] = {
         "native": "native",
         "Auto": "native",
-        "All": "default",
-        "Common": "default",
+        "All": "preset",
+        "Common": "preset",
     }
 
     def read_word(self, word: str, span: Span) -> Reading:

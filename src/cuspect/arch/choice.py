@@ -1,0 +1,40 @@
+"""Which toolkit a command works with."""
+
+from typing import NamedTuple
+
+from cuspect.arch.nvcc import find_nvcc
+from cuspect.arch.toolkits import Toolkit, known_toolkits, parse_toolkit, toolkit_of
+from cuspect.arch.versions import Version
+from cuspect.findings import Finding
+from cuspect.settings import Settings
+
+
+class ChosenToolkit(NamedTuple):
+    """`origin` is `given`, `settings`, `assumed`, or the path of the nvcc found."""
+
+    version: Version
+    origin: str
+
+    @property
+    def facts(self) -> Toolkit:
+        return parse_toolkit(str(self.version))
+
+    @property
+    def findings(self) -> list[Finding]:
+        if self.facts.known:
+            return []
+        newest = known_toolkits()[-1].version
+        message = f"CUDA {self.version} is newer than cuspect's table, so the facts of {newest} are used"
+        return [Finding("arch-beyond-table", "note", message, "upgrade cuspect")]
+
+
+def choose_toolkit(given: str | None, settings: Settings) -> ChosenToolkit | None:
+    """The one given, else the project's, else that of the nvcc found, unless it is older than the table."""
+    if given:
+        return ChosenToolkit(parse_toolkit(given).version, "given")
+    if settings.project.toolkit:
+        return ChosenToolkit(parse_toolkit(settings.project.toolkit).version, "settings")
+    compiler = find_nvcc()
+    return (
+        ChosenToolkit(compiler.version, compiler.path) if compiler and toolkit_of(compiler.version) else None
+    )

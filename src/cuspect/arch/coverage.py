@@ -1,0 +1,94 @@
+"""Which GPUs a set of images serves, and from which driver on."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from cuspect.arch.drivers import known_drivers, oldest_driver_for_machine_code, oldest_driver_for_ptx
+from cuspect.arch.gpus import Gpu
+from cuspect.arch.targets import Capability, Target
+from cuspect.arch.toolkits import Toolkit, known_toolkits
+from cuspect.arch.versions import Version
+from cuspect.findings import Finding
+
+
+class Coverage(NamedTuple):
+    """`image` is the one that the driver picks, and `oldest_driver` a branch such as 580."""
+
+    capability: Capability
+    name: str
+    verdict: Literal["native", "jit", "fails"]
+    image: Target | None = None
+    oldest_driver: int | None = None
+
+
+def image_picked(images: Iterable[Target], gpu: Capability, cuda: Version | None = None) -> Target | None:
+    """Machine code wins over PTX, a higher target over a lower one, and `a` over `f` over plain."""
+    fitting = (image for image in images if image.runs_on(gpu, cuda))
+    return max(
+        fitting,
+        key=lambda image: (image.kind == "sass", image.capability, image.suffix == "a", image.suffix),
+        default=None,
+    )
+
+
+def cover(images: Iterable[Target], gpu: Gpu, toolkit: Toolkit) -> Coverage:
+    image = image_picked(images, gpu.capability, toolkit.version)
+    if image is None:
+        return Coverage(gpu.capability, gpu.name, "fails")
+    if image.kind == "sass":
+        floor = oldest_driver_for_machine_code(toolkit.version).branch
+    else:
+        floor = oldest_driver_for_ptx(toolkit.ptx_isa).branch
+    first_to_run = next(driver for driver in known_drivers() if image.runs_on(gpu.capability, driver.cuda))
+    oldest = max(floor, first_to_run.branch, first_driver(gpu.capability) or 0)
+    return Coverage(gpu.capability, gpu.name, "native" if image.kind == "sass" else "jit", image, oldest)
+
+
+def toolkits_for(gpu: Capability) -> list[Toolkit]:
+    """Those that have a target of the GPU's own, under either of its numbers. Oldest first."""
+    return [toolkit for toolkit in known_toolkits() if number_in(toolkit, gpu)]
+
+
+def number_in(toolkit: Toolkit, gpu: Capability) -> Capability | None:
+    """What the toolkit calls the GPU, if it knows it."""
+    numbers = (known.capability for known in toolkit.targets if known.capability.canonical == gpu.canonical)
+    return next(numbers, gpu if toolkit.builds(Target("sass", gpu)) else None)
+
+
+def first_driver(gpu: Capability) -> int | None:
+    """The branch that came with the GPU's first toolkit. None when that is outside the table."""
+    toolkits = toolkits_for(gpu)
+    if not toolkits or toolkits[0] == known_toolkits()[0]:
+        return None
+    return int(toolkits[0].paired_driver.split(".")[0])
+
+
+def shortfall(served: Coverage, toolkit: Toolkit) -> Iterator[Finding]:
+    """What to tell about a GPU that was asked for, when it gets less than machine code."""
+    gpu = Gpu(served.capability, served.name)
+    if not gpu.known:
+        message = f"{gpu.label} is not in cuspect's table, so only the general rules apply"
+        yield Finding("arch-beyond-table", "note", message, "upgrade cuspect")
+    if served.verdict == "native":
+        return
+    capable = toolkits_for(gpu.capability)
+    if not capable:
+        fix = "use a toolkit that knows this GPU"
+    elif toolkit.version > capable[-1].version:
+        fix = f"build for it with CUDA {capable[-1].version} or older"
+    elif toolkit.version < capable[0].version:
+        fix = f"build for it with CUDA {capable[0].version} or later"
+    else:
+        fix = "use a newer toolkit"
+    if served.verdict == "jit":
+        message = (
+            f"CUDA {toolkit.version} serves {gpu.label} only through {served.image} PTX, compiled at start-up"
+        )
+        yield Finding("arch-gpu-needs-jit", "warning", message, fix)
+    else:
+        yield Finding(
+            "arch-gpu-not-served",
+            "error",
+            f"with CUDA {toolkit.version}, no target can serve {gpu.label}",
+            fix,
+        )

@@ -1,0 +1,1 @@
+"""Finds the target lists of a repository and judges them."""

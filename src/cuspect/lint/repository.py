@@ -1,0 +1,169 @@
+"""`cuspect arch lint`: every target list of a repository, judged."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fnmatch import fnmatch
+from typing import NamedTuple
+
+import msgspec
+
+from cuspect.arch.choice import ChosenToolkit, choose_toolkit
+from cuspect.arch.dialects import PLAIN, parse_list
+from cuspect.arch.entries import TargetList
+from cuspect.arch.review import review
+from cuspect.arch.targets import Target
+from cuspect.errors import LimitError, UsageError
+from cuspect.files import StrPath, read_text
+from cuspect.findings import Finding, sort_findings
+from cuspect.lint.context import Context
+from cuspect.lint.judge import Standard, judge
+from cuspect.lint.scan import Scanner
+from cuspect.lint.tree import files_under, language_of
+from cuspect.settings import Settings, Table, load_settings
+
+
+class LintTable(Table, frozen=True):
+    exclude: list[str] = msgspec.field(default_factory=list)
+    variables: dict[str, str] = msgspec.field(default_factory=dict)
+    strict: bool = False
+
+
+class FoundList(NamedTuple):
+    path: str
+    line: int
+    dialect: str
+    text: str
+    images: tuple[Target, ...]
+
+
+class LintReport(NamedTuple):
+    """`skipped` counts the lists that are built at run time."""
+
+    toolkit: ChosenToolkit | None
+    declared: tuple[Target, ...]
+    files: int
+    lists: tuple[FoundList, ...]
+    skipped: int
+    findings: tuple[Finding, ...]
+
+
+def lint_target_lists(
+    paths: Iterable[StrPath] | StrPath = (),
+    *,
+    toolkit: str | None = None,
+    exclude: Iterable[str] = (),
+    strict: bool = False,
+    settings: StrPath | None = None,
+    progress: Callable[[str], None] | None = None,
+) -> LintReport:
+    """Find the target lists in these files and directories, by default the current one, and judge them.
+
+    `exclude` takes globs. With `strict`, warnings count as errors. Settings are looked for at and above
+    the paths; their `arch` is the list that the others must agree with.
+    """
+    roots = [os.fspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)] or [
+        os.curdir
+    ]
+    project = load_settings(settings, start=os.path.commonpath([os.path.abspath(root) for root in roots]))
+    table = project.table("lint", LintTable)
+    chosen = choose_toolkit(toolkit, project)
+    standard = Standard(
+        chosen.facts if chosen else None,
+        "option" if toolkit else "settings" if project.project.toolkit else "machine",
+        _declared(project),
+    )
+    findings = [*(chosen.findings if chosen else ()), *_judge_declared(project, standard)]
+    base = project.path.parent if project.path else os.curdir
+    skip = _excluder([*exclude, *table.exclude], [base, *filter(os.path.isdir, roots)])
+    files = sorted(set(_files(roots, skip, findings)))
+
+    scanner = Scanner(table.variables)
+    lists, skipped = [], 0
+    for path in files:
+        if progress:
+            progress(path)
+        for outcome in _lint_file(path, scanner, standard):
+            if isinstance(outcome, Finding):
+                findings.append(outcome)
+            elif outcome:
+                lists.append(outcome)
+            else:
+                skipped += 1
+    if strict or table.strict:
+        findings = [
+            f._replace(severity="error") if f.severity == "warning" and not f.ignored else f for f in findings
+        ]
+    declared = standard.declared.images if standard.declared else ()
+    return LintReport(chosen, declared, len(files), tuple(sorted(lists)), skipped, sort_findings(findings))
+
+
+def _declared(project: Settings) -> TargetList | None:
+    text = project.project.arch_list
+    try:
+        return None if text is None else parse_list(text, PLAIN)
+    except UsageError as error:
+        raise UsageError(f"{project.path}: arch: {error}") from error
+
+
+def _judge_declared(project: Settings, standard: Standard) -> Iterator[Finding]:
+    if project.path and standard.declared:
+        lines = enumerate(read_text(project.path).split("\n"), 1)
+        line = next((number for number, text in lines if re.match(r"\s*arch\s*=", text)), None)
+        toolkit = None if standard.authority == "machine" else standard.toolkit
+        for flaw in review(standard.declared, PLAIN, toolkit):
+            yield flaw.finding._replace(path=os.path.relpath(project.path), line=line)
+
+
+def _excluder(globs: Sequence[str], bases: Sequence[StrPath]) -> Callable[[str], bool]:
+    """A glob matches a name, or a path from the settings or a root. A directory takes its files along."""
+    patterns = [os.path.normpath(glob) for glob in globs]
+
+    def is_excluded(path: str) -> bool:
+        relatives = {os.path.relpath(path, base) for base in bases}
+        names = {path, *relatives, *(part for relative in relatives for part in relative.split(os.sep))}
+        return any(fnmatch(name, glob) or fnmatch(name, f"{glob}/*") for glob in patterns for name in names)
+
+    return is_excluded if patterns else lambda _: False
+
+
+def _files(roots: Sequence[str], skip: Callable[[str], bool], findings: list[Finding]) -> Iterator[str]:
+    for root in roots:
+        if os.path.isdir(root):
+            found = files_under(
+                root, skip, lambda error: findings.append(_unreadable(error.filename, error.strerror))
+            )
+        elif os.path.isfile(root):
+            found = iter([root])
+        else:
+            reason = "not a regular file" if os.path.exists(root) else "no such file or directory"
+            findings.append(_unreadable(root, reason))
+            continue
+        paths = (os.path.normpath(path) for path in found if language_of(path))
+        yield from (path for path in paths if not skip(path) and os.path.isfile(path))
+
+
+def _lint_file(path: str, scanner: Scanner, standard: Standard) -> Iterator[FoundList | Finding | None]:
+    """None stands for a list that is built at run time."""
+    try:
+        source = scanner.read(path)
+    except OSError as error:
+        yield _unreadable(path, error.strerror)
+        return
+    except LimitError as error:  # a file this large is data, not a build script
+        yield Finding("input-too-large", "note", str(error), path=path)
+        return
+    if source is None:
+        return
+    context = Context(source)
+    for site in scanner.sites(source):
+        if site is None:
+            yield None
+            continue
+        text = " ".join(site.found.text.replace("\\\n", " ").split())
+        yield FoundList(path, source.row_of(site.place_of(0)) + 1, site.dialect.name, text, site.found.images)
+        yield from judge(site, context, standard)
+
+
+def _unreadable(path: str, reason: str | None) -> Finding:
+    return Finding("unreadable-input", "error", f"cannot read it: {reason}", path=path)

@@ -1,0 +1,87 @@
+"""A file under lint, and a list found in it."""
+
+import re
+from bisect import bisect_right
+from itertools import accumulate
+from typing import NamedTuple
+
+from cuspect.arch.entries import Span, TargetList
+from cuspect.arch.syntax.base import Dialect
+from cuspect.lint.tree import Language
+
+# Only this much of a line is looked at, so that a minified file costs no more than a plain one.
+_REACH = 600
+
+_COMMENTS: dict[Language, str] = {"batch": r"(?i)^\s*(?:@?rem\b|::)", "config": r"(?:^|\s)(?:#|//)|^\s*;"}
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+
+
+class Source:
+    """Places are offsets into `text`. Rows count from 0."""
+
+    def __init__(self, path: str, language: Language, text: str) -> None:
+        self.path = path
+        self.language = language
+        self.text = text
+        self._starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+
+    def row_of(self, place: int) -> int:
+        return bisect_right(self._starts, place) - 1
+
+    def row(self, number: int) -> str:
+        """Empty outside the file."""
+        if not 0 <= number < len(self._starts) - 1:
+            return ""
+        start = self._starts[number]
+        return self.text[start : min(self._starts[number + 1] - 1, start + _REACH)]
+
+    def before(self, place: int) -> str:
+        """The part of its line that leads up to a place."""
+        return self.text[max(self._starts[self.row_of(place)], place - _REACH) : place]
+
+    def after(self, place: int) -> str:
+        return self.text[place : place + _REACH].partition("\n")[0]
+
+    def first_row_of_command(self, place: int) -> int:
+        """Where the lines that backslashes join to this one begin."""
+        last = row = self.row_of(place)
+        while last - row < 50 and self.row(row - 1).endswith("\\"):
+            row -= 1
+        return row
+
+    def command_before(self, place: int) -> str:
+        rows = range(self.first_row_of_command(place), self.row_of(place))
+        return " ".join([*map(self.row, rows), self.before(place)])
+
+    def in_comment(self, place: int) -> bool:
+        if self.language == "docs":
+            return False
+        return bool(
+            re.search(_COMMENTS.get(self.language, r"(?:^|[\s(,])#"), self._unquoted(self.before(place)))
+        )
+
+    def in_quotes(self, place: int) -> bool:
+        return bool(re.search("[\"']", self._unquoted(self.command_before(place))))
+
+    @staticmethod
+    def _unquoted(code: str) -> str:
+        return _QUOTED.sub("", code)
+
+
+class Site(NamedTuple):
+    """A list as it stands in a file. A `partial` one is only a part of what its build uses.
+
+    `anchors` pairs offsets in the list's text with places in the file, in order.
+    """
+
+    span: Span
+    dialect: Dialect
+    found: TargetList
+    anchors: tuple[tuple[int, int], ...]
+    partial: bool = False
+
+    def place_of(self, offset: int) -> int:
+        start, place = self.anchors[
+            max(bisect_right(self.anchors, offset, key=lambda anchor: anchor[0]) - 1, 0)
+        ]
+        return place + offset - start

@@ -1,0 +1,68 @@
+"""Which files of a tree can hold a target list, and in which language."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+Language = Literal[
+    "shell", "batch", "docker", "make", "cmake", "python", "easyconfig", "yaml", "config", "docs"
+]
+
+_ENDINGS: dict[Language, str] = {
+    "shell": "sh bash zsh ksh sbatch slurm pbs envrc def spec ebuild",
+    "batch": "bat cmd",
+    "docker": "dockerfile containerfile",
+    "make": "mk mak make am inc",
+    "cmake": "cmake",
+    "python": "py bzl bazel",
+    "easyconfig": "eb",
+    "yaml": "yml yaml",
+    "config": "toml json cfg ini conf env hcl nix ps1 bazelrc groovy",
+    "docs": "md mdx markdown rst adoc txt",
+}
+_BY_ENDING = {ending: language for language, endings in _ENDINGS.items() for ending in endings.split()}
+_BY_STEM: dict[str, Language] = {
+    "cmakelists": "cmake",
+    "dockerfile": "docker",
+    "containerfile": "docker",
+    "makefile": "make",
+    "gnumakefile": "make",
+    "jenkinsfile": "config",
+    "meson": "python",
+    "readme": "docs",
+    "install": "docs",
+}
+# Unlike the endings of Dockerfile.cuda and Makefile.common, these make a file something else.
+_CODE_ENDINGS = {"c", "cc", "cpp", "cu", "cuh", "h", "hpp", "js", "html", "patch", "diff", "log", "pyc"}
+_TEMPLATE_ENDING = re.compile(r"\.(?:in|j2|jinja2?|template|tmpl|tpl)$")
+# These record what a list used to be.
+_HISTORY = re.compile(r"(?:change_?log|changes|history|news|release[-_]?notes)\b")
+_NEVER_SOURCE = {".git", ".hg", ".svn", ".tox", ".nox", "__pycache__", "node_modules", "site-packages"}
+# A directory holding one of these is another repository, an environment, a build or a cache.
+_FOREIGN_MARKS = {".git", "pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG"}
+
+
+def language_of(path: str) -> Language | None:
+    """None for a file that is not read. One with no ending may be a script, which its first line tells."""
+    name = _TEMPLATE_ENDING.sub("", os.path.basename(path).lower())
+    stem, dot, ending = name.rpartition(".")
+    language = _BY_ENDING.get(ending) if dot else None
+    if language in (None, "docs") and _HISTORY.match(name):
+        return None
+    if language and stem != "cmakelists":
+        return language
+    known = (_BY_STEM[part] for part in re.split("[._-]", name) if part in _BY_STEM)
+    return next(known, None if dot else "shell") if ending not in _CODE_ENDINGS else None
+
+
+def files_under(root: str, skip: Callable[[str], bool], on_error: Callable[[OSError], None]) -> Iterator[str]:
+    """The project's own files. Links to directories are not followed."""
+    for directory, folders, names in os.walk(root, onerror=on_error):
+        if directory != root and not _FOREIGN_MARKS.isdisjoint((*folders, *names)):
+            folders.clear()
+            continue
+        folders[:] = [
+            name for name in folders if name not in _NEVER_SOURCE and not skip(os.path.join(directory, name))
+        ]
+        yield from (os.path.join(directory, name) for name in names)

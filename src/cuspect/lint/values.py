@@ -1,0 +1,83 @@
+"""Reads the literal value that follows a variable's name, in whichever language."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cuspect.lint.source import Source
+
+_STRING = re.compile(r"""(\\{0,3}["'])((?:[^"'\n]|(?<=\\)\n){0,2000}?)\1""")
+_ENTRY = r"(?:sm_?|compute_?)?\d\d?\.?\d[a-zA-Z]?(?![\w.])"
+_BARE_WORD = r"(?:[\w.+,;-]|\\;|\(\d\d?\.\d\))"
+# A bare value runs on past a space only while entries follow.
+_BARE = re.compile(rf"{_BARE_WORD}{{1,500}}(?: {{1,4}}(?:{_ENTRY}|\+PTX){_BARE_WORD}{{0,500}}){{0,100}}")
+_ITEM = re.compile(r"""(?:\s|,|#[^\n]*\n){0,400}(?:"([^"\n]*)"|'([^'\n]*)'|([\w.+-]+))(?=\s*[,\]#])""")
+_END_OF_ITEMS = re.compile(r"(?:\s|,|#[^\n]*\n){0,400}\](?! *[+\[])")
+_YAML_ITEM = re.compile(r" *(?:#[^\n]*)?\n *- +")
+_CMAKE_ARGUMENT = re.compile(r"""(?:\s|#[^\n]*\n){1,400}(?:"([^"]{0,2000})"|([^\s()"#]+))""")
+_CMAKE_KEYWORD = re.compile(r"(?!OFF$|FALSE$|NO$)[A-Z][A-Z0-9_]+$")
+# What glues a string to more text when the script runs.
+_JOINED_STRING = re.compile(r"""[\w$]|\{|\\?["'][\w$]| *(?:\+|%|\.\w+\()| +\*""")
+_JOINED_WORD = re.compile(r"""[${%@<*(/\[]|["']\$|["'] *(?:\+|%)| \$|\\\w""")
+_MOST_ITEMS = 200
+
+
+class Piece(NamedTuple):
+    place: int
+    text: str
+
+
+class Value(NamedTuple):
+    """Several pieces are the items of a list. None at all stand for a value built at run time."""
+
+    pieces: tuple[Piece, ...]
+    end: int
+    is_bare: bool = False
+
+
+def scalar(source: Source, place: int) -> Value:
+    """A quoted string or a bare word."""
+    if match := _STRING.match(source.text, place):
+        if _JOINED_STRING.match(source.after(match.end())):
+            return Value((), match.end())
+        return Value((Piece(match.start(2), match[2].replace("\\\n", "")),), match.end())
+    match = _BARE.match(source.text, place)
+    if match is None or _JOINED_WORD.match(source.after(match.end())):
+        return Value((), place)
+    # What trails it belongs to the sentence or the command.
+    return Value((Piece(place, match[0].rstrip(".,;")),), match.end(), is_bare=True)
+
+
+def bracketed(source: Source, place: int) -> Value:
+    """`['8.0', '9.0']`, from its opening bracket."""
+    pieces: list[Piece] = []
+    place += 1
+    while len(pieces) < _MOST_ITEMS and (match := _ITEM.match(source.text, place)):
+        pieces.append(_piece(match))
+        place = match.end()
+    end = _END_OF_ITEMS.match(source.text, place)
+    return Value(tuple(pieces), end.end()) if end else Value((), place)
+
+
+def yaml_items(source: Source, place: int) -> Iterator[Value]:
+    """The items of a block sequence that starts on the next line."""
+    while match := _YAML_ITEM.match(source.text, place):
+        value = scalar(source, match.end())
+        yield value
+        place = value.end
+
+
+def cmake_arguments(source: Source, place: int) -> Value:
+    """The arguments up to the closing parenthesis, `CACHE` or the next property."""
+    pieces: list[Piece] = []
+    while len(pieces) < _MOST_ITEMS and (match := _CMAKE_ARGUMENT.match(source.text, place)):
+        if pieces and match[2] and _CMAKE_KEYWORD.match(match[2]):
+            break
+        pieces.append(_piece(match))
+        place = match.end()
+    return Value(tuple(piece for piece in pieces if piece.text), place)
+
+
+def _piece(match: re.Match[str]) -> Piece:
+    group = match.lastindex or 0
+    return Piece(match.start(group), match[group])
