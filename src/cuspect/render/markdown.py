@@ -12,10 +12,15 @@ from cuspect.render.wording import elide, place, printable
 MAX_NAME_LENGTH = 200
 
 # An underscore inside a word is no emphasis, and leaving it keeps sm_90 readable as source.
-_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]")
+_MARKUP = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|#$")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, references and addresses after unescaping, so only a break stops it.
-_AUTOLINK = re.compile(r"@(?=\w)|#(?=\d)|:(?=//)|\bwww(?=\.)|\bGH-(?=\d)", re.IGNORECASE)
+_AUTOLINK = re.compile(r"@(?=[\w.-])|#(?=\d)|:(?=//)|www(?=\.)|GH-(?=\d)", re.IGNORECASE)
+# An at sign or its entity, unless it is inside a word, as in `name@v1`, which must stay fit to copy.
+_MENTION = re.compile(
+    r"&(?=#0*64|#x0*40|commat)|(?:&#?\w+|(?<![a-z0-9]))@(?![\s\u200b])", re.IGNORECASE | re.ASCII
+)
+_OTHER_SCHEME = re.compile(r"(?!https?:)[^/]*:", re.IGNORECASE)
 _BREAK = "\\g<0>\N{ZERO WIDTH SPACE}"
 
 
@@ -42,6 +47,15 @@ def fence(text: str) -> str:
     return "\n".join([f"{ticks}text", *lines, ticks])
 
 
+def defuse(markdown: str) -> str:
+    """Finished Markdown of unknown origin, made unable to mention anyone or to hold a hidden marker."""
+    return _MENTION.sub(_BREAK, _no_comment(markdown))
+
+
+def _strong(text: str) -> str:
+    return f"**{escape(text)}**" if text.strip() else ""
+
+
 def _inert(text: str) -> str:
     return html.escape(_AUTOLINK.sub(_BREAK, printable(text)), quote=False)
 
@@ -60,13 +74,14 @@ def _block(block: Block) -> str:
         case Heading(text, level):
             return f"{'#' * level} {escape(text)}"
         case Paragraph(text, tone):
-            return escape(text) if tone in ("plain", "note") else f"**{escape(text)}**"
+            return escape(text) if tone in ("plain", "note") else _strong(text)
         case Link(text, url):
-            return f"[{escape(text)}]({quote(url, safe=':/?&=#%')})"
+            address = quote(url, safe=":/?&=#%", errors="replace")
+            return escape(text) if _OTHER_SCHEME.match(url) else f"[{escape(text)}]({address})"
         case Code(text):
             return fence(text)
         case Fields(pairs):
-            return "\n".join(f"- **{escape(label)}**: {escape(value)}" for label, value in pairs)
+            return "\n".join(f"- {_strong(label)}: {escape(value)}" for label, value in pairs)
         case Table():
             return _table(block)
         case Findings(findings):
