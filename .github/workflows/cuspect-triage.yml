@@ -1,0 +1,45 @@
+name: Triage issues
+
+on:
+  issues:
+    types: [opened, edited]
+
+permissions: {}
+
+env:
+  CUSPECT_REQUIREMENT: ".[github]"
+
+concurrency:
+  group: ${{ github.workflow }}-${{ github.event.issue.number }}
+
+jobs:
+  triage:
+    name: Triage
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    permissions:
+      contents: read # for the forms and settings
+      issues: write # for the labels and the reply
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+        id: python
+        with:
+          python-version: "3.13"
+          update-environment: false
+      - name: Install cuspect, apart from the project's Python
+        env:
+          PYTHON: ${{ steps.python.outputs.python-path }}
+        run: |
+          "$PYTHON" -I -m venv "$RUNNER_TEMP/cuspect"
+          "$RUNNER_TEMP/cuspect/bin/pip" install --quiet "${CUSPECT_REQUIREMENT:?see the top of this workflow}"
+          mkdir "$RUNNER_TEMP/cuspect/command"
+          ln -s ../bin/cuspect "$RUNNER_TEMP/cuspect/command/cuspect"
+          echo "$RUNNER_TEMP/cuspect/command" >> "$GITHUB_PATH"
+      # The issue is read from the event file, so none of its text reaches a shell.
+      - name: Label and reply
+        env:
+          GITHUB_TOKEN: ${{ github.token }}
+        run: cuspect github triage

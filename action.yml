@@ -1,0 +1,50 @@
+name: cuspect
+description: Run cuspect, installed from this revision into an environment of its own.
+
+inputs:
+  args:
+    description: Arguments, such as `check dist --gpu H100`. Quotes group words, and no shell reads them.
+    required: true
+  output:
+    description: A file for what the command prints. By default that goes to the log.
+    default: ""
+  token:
+    description: The token for `github comment` and `github triage`. Other commands need none.
+    default: ""
+
+outputs:
+  command:
+    description: The path of the installed `cuspect`, for later steps.
+    value: ${{ steps.install.outputs.command }}
+
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: "3.13"
+        update-environment: false
+    - name: Install cuspect
+      id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        venv="$RUNNER_TEMP/cuspect-action"
+        if [ ! -x "$venv/bin/cuspect" ]; then
+          "$PYTHON" -I -m venv "$venv"
+          "$venv/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[github]"
+        fi
+        echo "command=$venv/bin/cuspect" >> "$GITHUB_OUTPUT"
+    - name: Run cuspect
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+        COMMAND: ${{ steps.install.outputs.command }}
+        ARGS: ${{ inputs.args }}
+        OUTPUT: ${{ inputs.output }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: |
+        if [ -n "$OUTPUT" ]; then exec > "$OUTPUT"; fi
+        exec "$PYTHON" -I -c 'import os, shlex, sys; os.execv(sys.argv[1], [sys.argv[1], *shlex.split(sys.argv[2])])' "$COMMAND" "$ARGS"

@@ -1,0 +1,48 @@
+import argparse
+import os
+
+from cuspect.cli.output import add_format_options, emit
+from cuspect.files import read_text
+from cuspect.findings import Finding
+from cuspect.github.comment import STATUSES, post_comment
+from cuspect.render.github_view import comment_view
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "report",
+        nargs="?",
+        metavar="FILE",
+        help="Markdown report, or - for stdin; missing or empty is no result",
+    )
+    parser.add_argument("--key", default="report", help="names the comment among several; default: report")
+    parser.add_argument(
+        "--status",
+        choices=STATUSES,
+        default="success",
+        type=str.lower,
+        help="how the run ended; default: success",
+    )
+    parser.add_argument(
+        "--number", "--pr", type=int, metavar="N", help="pull request or issue; default: the event's"
+    )
+    parser.add_argument("--event", metavar="FILE", help="default: GITHUB_EVENT_PATH")
+    parser.add_argument("--author", metavar="LOGIN", help="who the token posts as; needed only for an app")
+    add_format_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = "/dev/stdin" if arguments.report == "-" else arguments.report
+    present = path is not None and os.path.lexists(path)
+    result = post_comment(
+        read_text(path) if present else None,
+        key=arguments.key,
+        status=arguments.status,
+        number=arguments.number,
+        event=arguments.event,
+        author=arguments.author,
+    )
+    if not present and arguments.status == "success":
+        missing = Finding("comment-no-report", "warning", "The run succeeded, but gave no report.", path=path)
+        result = result._replace(findings=(missing, *result.findings))
+    return emit(arguments, result, comment_view)

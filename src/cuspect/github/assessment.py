@@ -1,0 +1,104 @@
+"""What an issue says, and the labels that it earns. Nothing here talks to GitHub."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from cuspect.arch.targets import Capability, Target
+from cuspect.codes import explanations
+from cuspect.env import layout
+from cuspect.env.report import EnvReport
+from cuspect.env.saved import parse_report
+from cuspect.errors import InputError, UsageError
+from cuspect.findings import Finding, sort_findings
+from cuspect.github.answers import Answer, best_form
+from cuspect.github.event import Issue
+from cuspect.github.forms import Field, Form
+from cuspect.github.labels import (
+    NEEDS_REPORT,
+    Label,
+    choice_labels,
+    diagnosis_label,
+    gpu_labels,
+    package_labels,
+)
+from cuspect.github.nodes import text_of
+
+# GitHub takes 100 labels on an issue, and a forged report could name every one of ours.
+_MAX_LABELS = 20
+_MAINTAINERS = ("OWNER", "MEMBER", "COLLABORATOR")
+_NOT_BUGS = ("enhancement", "feature", "question", "documentation")
+
+
+class Assessment(NamedTuple):
+    """`diagnoses` are the report's errors and warnings with a known code; `unknown` counts the rest."""
+
+    form: str
+    answers: tuple[Answer, ...]
+    has_report: bool
+    damaged_report: bool
+    diagnoses: tuple[Finding, ...]
+    unknown: int
+    labels: tuple[Label, ...]
+
+
+def assess(issue: Issue, forms: Iterable[Form]) -> Assessment:
+    body = issue.body or ""
+    form, answers = best_form(body, forms)
+    report_labels = {field.label for field in (form.questions if form else ()) if _asks_for_report(field)}
+    # A second report, say of a machine that works, must not displace the one that the form asked for.
+    report = _first_report([*(answer.text for answer in answers if answer.label in report_labels), body])
+    problems = [finding for finding in (report.findings if report else ()) if finding.severity != "note"]
+    diagnoses = sort_findings(finding for finding in problems if finding.code in explanations())
+    labels = [diagnosis_label(finding.code) for finding in diagnoses]
+    if report:
+        labels += sorted(package_labels(package.name for package in report.packages))
+        labels[:0] = sorted(gpu_labels(_capabilities(report)))
+    elif report_labels if form else _is_bug_report(issue):
+        labels.append(NEEDS_REPORT)
+    labels += sorted(_picked_labels(form, answers))
+    return Assessment(
+        form=form.name if form else "",
+        answers=answers,
+        has_report=report is not None,
+        damaged_report=report is None and (layout.TITLE in body or '"command": "env"' in body),
+        diagnoses=diagnoses,
+        unknown=sum(finding.code not in explanations() for finding in problems),
+        labels=tuple(dict.fromkeys(labels))[:_MAX_LABELS],
+    )
+
+
+def _asks_for_report(field: Field) -> bool:
+    wording = " ".join(text_of(field.attributes.get(key)) for key in ("label", "description", "placeholder"))
+    return field.id == "environment" or (field.type == "textarea" and "cuspect env" in wording)
+
+
+def _is_bug_report(issue: Issue) -> bool:
+    """For an issue that came through no form. Maintainers write their plans that way."""
+    labels = " ".join(issue.label_names).lower()
+    if "bug" in labels:
+        return True
+    return issue.author_association not in _MAINTAINERS and not any(word in labels for word in _NOT_BUGS)
+
+
+def _first_report(texts: Iterable[str]) -> EnvReport | None:
+    for text in texts:
+        with suppress(InputError):
+            return parse_report(text)
+    return None
+
+
+def _capabilities(report: EnvReport) -> Iterator[Capability]:
+    for gpu in report.gpus:
+        with suppress(UsageError):
+            yield Target.parse(gpu.capability or "").capability
+
+
+def _picked_labels(form: Form | None, answers: Sequence[Answer]) -> set[Label]:
+    """From dropdowns only: a box such as "I also tried plain PyTorch" picks no engine.
+
+    The answer's own line is read, since the form's options may have changed after the issue was filed.
+    """
+    dropdowns = {field.label for field in (form.questions if form else ()) if field.type == "dropdown"}
+    lines = (answer.text.partition("\n")[0] for answer in answers if answer.label in dropdowns)
+    return {label for line in lines for label in choice_labels(line)}

@@ -1,0 +1,81 @@
+"""Keeping a report up to date on a pull request."""
+
+import os
+from typing import NamedTuple
+
+from cuspect.errors import UsageError
+from cuspect.files import StrPath
+from cuspect.findings import Finding
+from cuspect.github.api import ForbiddenError, Repository
+from cuspect.github.event import Event, read_event
+from cuspect.github.sticky import Outcome, StickyComment, fit, marker_for
+
+# A job's or step's result, as a workflow spells it, and `disabled`.
+STATUSES = ("success", "failure", "cancelled", "skipped", "disabled")
+
+# GitHub drops a summary of 1 MiB, and sometimes one just under it.
+MAX_SUMMARY_BYTES = 1_000_000
+
+
+class Comment(NamedTuple):
+    outcome: Outcome
+    number: int | None = None
+    url: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+def post_comment(
+    markdown: str | None,
+    *,
+    key: str = "report",
+    status: str = "success",
+    number: int | None = None,
+    event: StrPath | None = None,
+    author: str | None = None,
+) -> Comment:
+    """Create or update the one comment that `key` names, on issue or pull request `number` or the event's.
+
+    With no report, or a skipped or disabled run, an earlier comment is marked outdated. A cancelled run
+    changes nothing. Where no comment can be written, the report goes to the step summary.
+    """
+    marker = marker_for(key)
+    if status not in STATUSES:
+        raise UsageError(f"the status '{status}' is none of {', '.join(STATUSES)}")
+    if status == "cancelled":
+        return Comment("none", number)
+    disabled = status in ("skipped", "disabled")
+    report = "" if disabled else (markdown or "").strip()
+    reason = "the latest run was skipped" if disabled else "the latest run gave no result"
+    trigger = Event() if number else read_event(event, "--number or --event")
+    repository = Repository(trigger.repository_name)
+    try:
+        number = number or _number(trigger, repository)
+        if number is None:
+            return _summarise(report, None, "the event has no open pull request or issue")
+        sticky = StickyComment(repository, number, marker, author)
+        outcome = sticky.publish(report) if report else sticky.mark_outdated(reason)
+    except ForbiddenError as error:
+        return _summarise(report, number, f"the token may not write there ({error})")
+    return Comment(outcome, number, sticky.url)
+
+
+def _number(event: Event, repository: Repository) -> int | None:
+    if subject := event.pull_request or event.issue:
+        return subject.number
+    if event.workflow_run:
+        # The event lists no pull request from a fork, and an artifact could name any.
+        for pull in repository.open_pull_requests():
+            if pull.head and pull.head.sha == event.workflow_run.head_sha:
+                return pull.number
+    return None
+
+
+def _summarise(report: str, number: int | None, why: str) -> Comment:
+    findings = (Finding("comment-not-posted", "note", f"No comment was written: {why}."),)
+    if not report:
+        return Comment("none", number, findings=findings)
+    if not (path := os.environ.get("GITHUB_STEP_SUMMARY")):
+        raise UsageError(f"cannot comment: {why}, and GITHUB_STEP_SUMMARY is not set")
+    with open(path, "a", encoding="utf-8") as summary:
+        summary.write(f"\n{fit(report, MAX_SUMMARY_BYTES - summary.tell())}\n")
+    return Comment("summary", number, findings=findings)
