@@ -1,0 +1,39 @@
+"""`cuspect trace report`"""
+
+import argparse
+
+from cuspect.cli.output import add_format_options, emit
+from cuspect.cli.progress import Progress
+from cuspect.cli.trace_options import INPUT_HELP, add_reading_options, add_slice_options, chosen_slices
+from cuspect.render.trace_report_view import report_view
+from cuspect.trace.report import DEFAULT_TOP, report_traces
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="DIR", help=INPUT_HELP)
+    parser.add_argument("--why", metavar="NAME", help="show the chains that pull in a header or template")
+    parser.add_argument("--perfetto", metavar="DIR", help="write copies with readable names for Perfetto")
+    parser.add_argument("--tree", action="store_true", help="add the merged call tree to the JSON")
+    add_reading_options(parser)
+    add_format_options(parser)
+    add_slice_options(parser).add_argument(
+        "--output-csv", metavar="FILE", help="write the slice to this file"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    with Progress() as progress:
+        result = report_traces(
+            arguments.paths,
+            top=DEFAULT_TOP if arguments.top is None else arguments.top,
+            why=arguments.why,
+            tree=arguments.tree,
+            slices=chosen_slices(arguments),
+            scope=arguments.scope,
+            repo_root=arguments.repo_root,
+            output=arguments.output_dir,
+            perfetto=arguments.perfetto,
+            jobs=arguments.jobs,
+            progress=progress,
+        )
+    return emit(arguments, result, report_view)

@@ -1,0 +1,97 @@
+"""The view of `trace diff`."""
+
+from collections.abc import Iterator, Sequence
+
+from cuspect.render.document import Block, Details, Findings, Heading, Paragraph, Table
+from cuspect.render.trace_slices_view import slice_blocks
+from cuspect.render.trace_wording import duration, unit_names, written_blocks
+from cuspect.render.wording import counted
+from cuspect.trace.compare.results import Change, KeyChange, TraceDiff
+from cuspect.trace.paths import include_name
+
+_EVIDENCE = {"work": "work", "keys": "time, by keys", "repeats": "time, repeated", "time": "time"}
+_MOST_ROWS = 20
+_MOST_EXPLAINED = 3
+
+
+def diff_view(diff: TraceDiff) -> Iterator[Block]:
+    names = unit_names(diff.units)
+    yield conclusion(diff)
+    for title, changes in (("Regressions", diff.regressions), ("Improvements", diff.improvements)):
+        if changes:
+            yield Heading(title, 3)
+            yield _changes(changes, names)
+            for change in changes[:_MOST_EXPLAINED]:
+                yield _keys(f"Responsible in {names[change.trace]}", change.causes)
+    if diff.unconfirmed:
+        yield Details(
+            "Unconfirmed: time alone changed, which noise also does",
+            [_changes(diff.unconfirmed[:_MOST_ROWS], names), *_left_out(len(diff.unconfirmed))],
+        )
+    yield from _unpaired(diff, names)
+    for title, keys, count in (
+        ("New", diff.new_keys, diff.new_key_count),
+        ("Vanished", diff.vanished_keys, diff.vanished_key_count),
+    ):
+        if keys:
+            shown = f"the costliest {len(keys):,} of {count:,}" if count > len(keys) else f"{count:,}"
+            yield Details(f"{title} headers, templates and kernels: {shown}", [_keys("Name", keys)])
+    yield from slice_blocks(diff.slices)
+    yield from written_blocks(diff.written)
+    yield Findings(diff.findings)
+
+
+def conclusion(diff: TraceDiff) -> Paragraph:
+    units = counted(sum(unit.status == "both" for unit in diff.units), "unit")
+    gains = f", {counted(len(diff.improvements), 'improvement')}" if diff.improvements else ""
+    verdict = (
+        counted(len(diff.regressions), "confirmed regression")
+        if diff.regressions
+        else "No confirmed regression"
+    )
+    text = f"{verdict}{gains} in {units} (threshold {diff.threshold_percent:g}%)."
+    return Paragraph(text, "error" if diff.regressions else "good")
+
+
+def _changes(changes: Sequence[Change], names: dict[str, str]) -> Table:
+    rows = [
+        (
+            f"{change.percent:+.1f}%",
+            _EVIDENCE[change.evidence],
+            duration(change.seconds, "+"),
+            names[change.trace],
+            include_name(change.cause),
+        )
+        for change in changes
+    ]
+    return Table(("Change", "Of", "Estimate", "Unit", "Mostly"), rows, "rlrnn")
+
+
+def _keys(title: str, keys: Sequence[KeyChange]) -> Table:
+    rows = [
+        (
+            f"{key.current_work - key.base_work:+,}",
+            f"{key.base_count:,}",
+            f"{key.current_count:,}",
+            duration(key.current_seconds if key.current_count else key.base_seconds),
+            include_name(key.name),
+        )
+        for key in keys
+    ]
+    return Table(("Work", "Before", "After", "Time", title), rows, "rrrrn")
+
+
+def _unpaired(diff: TraceDiff, names: dict[str, str]) -> Iterator[Block]:
+    units = [
+        (unit.current_seconds or unit.base_seconds or 0, unit) for unit in diff.units if unit.status != "both"
+    ]
+    units.sort(key=lambda entry: -entry[0])
+    rows = [(unit.status, duration(seconds), names[unit.trace]) for seconds, unit in units[:_MOST_ROWS]]
+    if rows:
+        table = Table(("Status", "Time", "Unit"), rows, "lrn")
+        yield Details("Units on one side only", [table, *_left_out(len(units))])
+
+
+def _left_out(count: int) -> Iterator[Block]:
+    if count > _MOST_ROWS:
+        yield Paragraph(f"--json lists all {count:,}.")

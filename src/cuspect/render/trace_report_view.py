@@ -1,0 +1,112 @@
+"""The views of `trace report` and `trace digest`."""
+
+from collections.abc import Iterator, Sequence
+
+from cuspect.render.document import Block, Code, Findings, Heading, Paragraph, Table
+from cuspect.render.trace_slices_view import slice_blocks
+from cuspect.render.trace_wording import duration, unit_names, written_blocks
+from cuspect.render.wording import byte_size, counted
+from cuspect.trace.digest import DigestSummary
+from cuspect.trace.paths import include_name
+from cuspect.trace.results import Chain, Cost, TraceReport, UnitCost, Why
+
+_UNITS_NAMED = 2
+
+
+def report_view(report: TraceReport) -> Iterator[Block]:
+    if report.why:
+        for why in report.why:
+            yield from _why(why)
+    else:
+        yield _conclusion(report)
+    if report.slices:
+        yield from slice_blocks(report.slices)
+    elif not report.why:
+        yield from _overview(report)
+    yield from written_blocks(report.written)
+    yield Findings(report.findings)
+
+
+def digest_view(summary: DigestSummary) -> Iterator[Block]:
+    yield Paragraph(
+        f"Saved {counted(summary.unit_count, 'unit')} in {summary.path} ({byte_size(summary.bytes)})."
+    )
+    yield Findings(summary.findings)
+
+
+def _share(part: float, whole: float) -> str:
+    return f"{part / whole:.0%}" if whole else "0%"
+
+
+def _conclusion(report: TraceReport) -> Paragraph:
+    return Paragraph(
+        f"{counted(report.unit_count, 'unit')} took {duration(report.seconds)}. The compiler does not itemise"
+        f" {_share(report.unitemised_seconds, report.seconds)} of that (*)."
+    )
+
+
+def _overview(report: TraceReport) -> Iterator[Block]:
+    phases = [
+        (
+            duration(phase.seconds),
+            _share(phase.seconds, report.seconds),
+            phase.name if phase.itemised else f"{phase.name} *",
+            ", ".join(f"{name} {duration(seconds)}" for name, seconds in phase.architectures.items()),
+        )
+        for phase in report.phases
+    ]
+    yield Table(("Time", "Share", "Phase", "By architecture" if report.architectures else ""), phases, "rrln")
+    yield _units(report.units)
+    yield _costs("Header", report.headers)
+    yield _costs("Template", report.templates)
+    yield _costs("Most own time", report.hot_spots)
+    kernels = [(duration(cost.seconds), f"{cost.occurrences:,}", cost.name) for cost in report.kernels]
+    yield Table(("Time", "Count", "Kernel in ptxas"), kernels, "rrn")
+    if report.headers or report.templates:
+        yield Paragraph("--why NAME shows what pulls a header or template in; --top N shows more rows.")
+
+
+def _units(units: Sequence[UnitCost]) -> Table:
+    names = unit_names(units)
+    columns = {
+        "Time": [duration(unit.seconds) for unit in units],
+        "Headers": [f"{unit.headers:,}" for unit in units],
+        "Instantiations": [f"{unit.instantiations:,}" for unit in units],
+    }
+    if any(unit.preprocessed_lines for unit in units):
+        columns["Lines"] = [
+            f"{unit.preprocessed_lines:,}" if unit.preprocessed_lines else "" for unit in units
+        ]
+    columns["Unit"] = [names[unit.trace] for unit in units]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)), "r" * (len(columns) - 1) + "n")
+
+
+def _costs(title: str, costs: Sequence[Cost]) -> Table:
+    rows = [
+        (
+            duration(cost.seconds),
+            duration(cost.own_seconds),
+            f"{cost.occurrences:,}",
+            f"{cost.units:,}",
+            include_name(cost.name),
+        )
+        for cost in costs
+    ]
+    return Table(("Time", "Own", "Count", "Units", title), rows, "rrrrn")
+
+
+def _why(why: Why) -> Iterator[Block]:
+    yield Heading(
+        f"The {why.kind} {why.name} took {duration(why.seconds)}, by {counted(why.chain_count, 'chain')}"
+    )
+    for chain in why.chains:
+        steps = (f"  > {include_name(step)}" for step in (*chain.steps, why.name))
+        yield Code("\n".join([_origin(chain), *steps]))
+    if why.chain_count > len(why.chains):
+        yield Paragraph(f"--top {why.chain_count} shows every chain.")
+
+
+def _origin(chain: Chain) -> str:
+    more = len(chain.units) - _UNITS_NAMED
+    units = ", ".join(chain.units[:_UNITS_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"{duration(chain.seconds)}, {counted(chain.occurrences, 'time')}, from {units}"

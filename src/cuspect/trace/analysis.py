@@ -1,0 +1,105 @@
+"""Reads each trace once for everything that was asked of it, on all cores."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from cuspect.errors import LimitError, UsageError
+from cuspect.findings import Finding
+from cuspect.trace.numbering import Integers
+from cuspect.trace.perfetto import PerfettoCopy
+from cuspect.trace.profile import Profile, make_profile
+from cuspect.trace.read.sources import Source
+from cuspect.trace.read.stream import Listener, Stream, skipped_finding
+from cuspect.trace.slices.scan import Scanner, SlicedUnit
+from cuspect.trace.slices.spec import Slice
+from cuspect.trace.timeline import Timeline, TimelineBuilder
+from cuspect.trace.topics import Labeller
+from cuspect.workers import core_count, map_in_processes
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+ProgressCallback = Callable[[str], None] | None
+
+MAX_DEFAULT_JOBS = 12  # each worker holds about 100 MB
+
+_TASK_BYTES = 2 << 20
+_BYTES_WORTH_A_POOL = 8 << 20
+
+
+class Wanted(NamedTuple):
+    slices: Sequence[Slice] = ()
+    name_bodies: bool = False
+    preprocessed_lines: bool = False
+    perfetto: Path | None = None
+
+
+class Analysis(NamedTuple):
+    profile: Profile
+    timeline: Timeline
+    labels: Integers
+    sliced: SlicedUnit | None
+
+
+def analyse(source: Source, wanted: Wanted, findings: list[Finding]) -> Analysis | None:
+    """None for a file that is no trace, and for a broken trace, which adds to `findings`."""
+    stream = Stream(source)
+    facts = stream.facts
+    builder, labeller = TimelineBuilder(), Labeller(facts.place, wanted.name_bodies)
+    listeners: list[Listener] = [builder.add, labeller.add]
+    scanner = Scanner(wanted.slices, facts, source.root is not None) if wanted.slices else None
+    with ExitStack() as stack:
+        copy = stack.enter_context(PerfettoCopy(wanted.perfetto, facts)) if wanted.perfetto else None
+        if not stream.play([*listeners, *(extra.add for extra in (scanner, copy) if extra)]):
+            findings += skipped_finding(facts, source.path)
+            return None
+        if copy:
+            copy.finish()
+    if wanted.preprocessed_lines:
+        stream.count_preprocessed_lines()
+    try:
+        timeline = builder.build()
+    except LimitError as error:
+        raise LimitError(f"{source.path}: {error}") from error
+    labels = labeller.labels()[timeline.order]
+    profile = make_profile(facts, timeline, labeller.topics, labels)
+    return Analysis(profile, timeline, labels, scanner.finish(timeline) if scanner else None)
+
+
+def spread(
+    work: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    size: Callable[[Item], int],
+    jobs: int | None,
+    progress: ProgressCallback,
+) -> Iterator[Outcome]:
+    """Largest first, so that no core ends up alone with a large trace. Small ones go in bundles."""
+    require_positive(jobs=jobs)
+    tasks: list[list[Item]] = []
+    room = 0
+    for item in sorted(items, key=size, reverse=True):
+        if room <= 0:
+            tasks.append([])
+            room = _TASK_BYTES
+        tasks[-1].append(item)
+        room -= size(item)
+    if jobs is None:
+        jobs = min(core_count(), MAX_DEFAULT_JOBS, 1 + sum(map(size, items)) // _BYTES_WORTH_A_POOL)
+    done = 0
+    for outcomes in map_in_processes(partial(_each, work), tasks, jobs):
+        done += len(outcomes)
+        if progress:
+            progress(f"read {done} of {len(items)} traces")
+        yield from outcomes
+
+
+def require_positive(**options: int | None) -> None:
+    for name, value in options.items():
+        if value is not None and value < 1:
+            raise UsageError(f"{name} must be 1 or more, not {value}")
+
+
+def _each(work: Callable[[Item], Outcome], items: list[Item]) -> list[Outcome]:
+    return [work(item) for item in items]

@@ -1,0 +1,1 @@
+"""Judges what changed between two builds."""

@@ -1,0 +1,41 @@
+"""How much a unit must change before that counts."""
+
+import math
+from typing import NamedTuple
+
+from cuspect.errors import UsageError
+from cuspect.files import StrPath
+from cuspect.settings import Table, load_settings
+
+
+class TraceSettings(Table, frozen=True):
+    threshold: float | str = 5
+    floor: int = 100
+
+
+class Limits(NamedTuple):
+    """`share` is of the unit, and `floor` a number of headers, instantiations and functions."""
+
+    share: float
+    floor: int
+
+
+def find_limits(threshold: float | str | None, floor: int | None, settings: StrPath | None) -> Limits:
+    table = load_settings(settings).table("trace", TraceSettings)
+    floor = table.floor if floor is None else floor
+    if floor < 0:
+        raise UsageError(f"the floor must be 0 or more, not {floor}")
+    return Limits(_percent(table.threshold if threshold is None else threshold) / 100, floor)
+
+
+def _percent(threshold: float | str) -> float:
+    text = str(threshold).strip()
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = math.nan
+    if not 0 <= percent < math.inf:
+        raise UsageError(f"the threshold must be a percentage such as 5%, not '{threshold}'")
+    if 0 < percent < 1 and not text.endswith("%"):
+        raise UsageError(f"the threshold {text} is ambiguous; write {percent * 100:g}% or {percent:g}%")
+    return percent

@@ -1,0 +1,180 @@
+"""Whether a change made the build slower."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+
+from cuspect.errors import InputError, UsageError
+from cuspect.files import StrPath
+from cuspect.findings import Finding, sort_findings
+from cuspect.trace.analysis import ProgressCallback, Wanted, require_positive, spread
+from cuspect.trace.compare import messages
+from cuspect.trace.compare.aligned import key_change
+from cuspect.trace.compare.limits import find_limits
+from cuspect.trace.compare.pairing import pair_units
+from cuspect.trace.compare.results import Change, KeyChange, PhaseChange, TraceDiff, UnitChange
+from cuspect.trace.compare.units import Compared, compare_unit
+from cuspect.trace.events import PHASES, Phase
+from cuspect.trace.ledger import Ledger
+from cuspect.trace.numbering import Flags, Numbers
+from cuspect.trace.profile import COLUMNS, COUNT, TOTAL_TIME, TOTAL_WORK, Profile
+from cuspect.trace.read.batch import Facts, compiler_names
+from cuspect.trace.read.sources import Paths, as_list, find_sources, no_traces
+from cuspect.trace.slices.files import Side, write_slices
+from cuspect.trace.slices.spec import SliceOptions, Slices, load_slices
+from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings
+from cuspect.trace.timeline import MICROSECONDS
+from cuspect.trace.topics import TopicKind
+
+DEFAULT_TOP = 10
+
+_KINDS: tuple[TopicKind, ...] = ("header", "template", "kernel")
+
+
+def diff_traces(
+    base: Paths,
+    current: Paths,
+    *,
+    threshold: float | str | None = None,
+    floor: int | None = None,
+    top: int | None = DEFAULT_TOP,
+    slices: Slices | None = None,
+    scope: str | None = None,
+    repo_root: StrPath | None = None,
+    baseline_repo_root: StrPath | None = None,
+    output: StrPath | None = None,
+    settings: StrPath | None = None,
+    jobs: int | None = None,
+    progress: ProgressCallback = None,
+) -> TraceDiff:
+    """Compare two builds, each a directory, a trace file or a digest, or a list of repeated builds.
+
+    A unit regresses if its work grows by more than `threshold` percent and by `floor` or more.
+    Both default to the project's settings, or else to 5 and 100. `top` bounds the rows of each kind
+    of key, or is None for all. `slices` adds CCCL's comparison, whose files go to `output`.
+    """
+    require_positive(top=top)
+    limits = find_limits(threshold, floor, settings)
+    if isinstance(slices, SliceOptions) and slices.output_csv:
+        raise UsageError("a comparison has several files, so it needs an output directory")
+    chosen = load_slices(slices, scope, output)
+    base_paths, current_paths = as_list(base), as_list(current)
+    base_root = baseline_repo_root or repo_root
+    pairs = pair_units(
+        [find_sources(path, base_root) for path in base_paths],
+        [find_sources(path, repo_root) for path in current_paths],
+    )
+    with open_tables(chosen) as tables:
+        totals = _Totals(tables)
+        work = partial(compare_unit, Wanted(chosen), limits, sum(all(pair) for pair in pairs))
+        for compared in spread(work, pairs, lambda pair: pair.size, jobs, progress):
+            totals.add(compared)
+        totals.require_pairs(base_paths, current_paths)
+        sliced = tables.results()
+    current_side = Side(current_paths[0], repo_root or totals.current.units[0].root)
+    base_side = Side(base_paths[0], base_root or totals.base.units[0].root)
+    changes = sorted(totals.changes, key=lambda change: (-abs(change.seconds), change.trace))
+    confirmed = [change for change in changes if change.evidence != "time"]
+    regressions = tuple(change for change in confirmed if change.percent > 0)
+    units = tuple(sorted(totals.rows, key=lambda unit: unit.trace))
+    compilers = compiler_names(totals.base.units), compiler_names(totals.current.units)
+    before, after = totals.ledger.rows[:, :COLUMNS], totals.ledger.rows[:, COLUMNS:]
+    new, vanished, moved = before[:, COUNT] == 0, after[:, COUNT] == 0, np.abs(after[:, :COLUMNS] - before)
+    # Work is exact, so it ranks first. Time breaks the ties.
+    rank = moved[:, TOTAL_WORK] + moved[:, TOTAL_TIME] / (moved[:, TOTAL_TIME].max(initial=0) + 1)
+    return TraceDiff(
+        regressions=regressions,
+        improvements=tuple(change for change in confirmed if change.percent < 0),
+        unconfirmed=tuple(change for change in changes if change.evidence == "time"),
+        units=units,
+        phases=tuple(
+            PhaseChange(
+                name, totals.base.phases[name] / MICROSECONDS, totals.current.phases[name] / MICROSECONDS
+            )
+            for name in PHASES
+            if totals.base.phases[name] or totals.current.phases[name]
+        ),
+        keys=totals.keys(rank, ~(new | vanished), top),
+        new_keys=totals.keys(after[:, TOTAL_TIME], new, top),
+        vanished_keys=totals.keys(before[:, TOTAL_TIME], vanished, top),
+        new_key_count=totals.key_count(new),
+        vanished_key_count=totals.key_count(vanished),
+        threshold_percent=round(100 * limits.share, 6),
+        floor=limits.floor,
+        base_builds=len(base_paths),
+        current_builds=len(current_paths),
+        base_compilers=compilers[0],
+        current_compilers=compilers[1],
+        slices=sliced,
+        written=tuple(write_slices(chosen, sliced, output, current_side, base_side)),
+        findings=sort_findings(
+            [
+                *totals.findings,
+                *(messages.regression_finding(change, current_paths[0]) for change in regressions),
+                *messages.unpaired_findings(units),
+                *messages.coarse_findings(totals.coarse),
+                *messages.compiler_findings(*compilers),
+                *slice_findings(sliced),
+            ]
+        ),
+    )
+
+
+class _SideTotals:
+    def __init__(self) -> None:
+        self.units: list[Facts] = []
+        self.phases: Counter[Phase] = Counter()
+
+    def add(self, profile: Profile | None, is_paired: bool) -> None:
+        if profile:
+            self.units.append(profile.facts)
+            self.phases.update({phase: profile.phase_time(phase) for phase in PHASES if is_paired})
+
+
+class _Totals:
+    def __init__(self, tables: SliceTables) -> None:
+        self.tables = tables
+        self.base, self.current = _SideTotals(), _SideTotals()
+        self.ledger = Ledger(2 * COLUMNS)
+        self.rows: list[UnitChange] = []
+        self.changes: list[Change] = []
+        self.coarse: list[str] = []
+        self.findings: list[Finding] = []
+
+    def add(self, unit: Compared) -> None:
+        self.findings += unit.findings
+        self.rows += [unit.row] if unit.row else []
+        self.changes += [unit.change] if unit.change else []
+        self.base.add(unit.base, unit.aligned is not None)
+        self.current.add(unit.current, unit.aligned is not None)
+        if unit.aligned and unit.base and unit.current:
+            costs = np.hstack((unit.aligned.base, unit.aligned.current))
+            if unit.base.exact and unit.current.exact:
+                self.ledger.add(unit.aligned.topics, costs)
+            else:
+                self.coarse.append(unit.current.facts.name)
+        if unit.base_rows:
+            self.tables.add(unit.base_rows, baseline=True)
+        if unit.current_rows:
+            self.tables.add(unit.current_rows)
+
+    def require_pairs(self, base_paths: list[str], current_paths: list[str]) -> None:
+        for side, paths in ((self.base, base_paths), (self.current, current_paths)):
+            if not side.units:
+                raise no_traces(paths, self.findings)
+        if not any(row.status == "both" for row in self.rows):
+            raise InputError(
+                f"{base_paths[0]} and {current_paths[0]} have no unit in common. Traces pair by their"
+                f" relative paths, such as {self.base.units[0].name} and {self.current.units[0].name}"
+            )
+
+    def keys(self, metric: Numbers, among: Flags, top: int | None) -> tuple[KeyChange, ...]:
+        return tuple(
+            key_change(topic, row)
+            for kind in _KINDS
+            for topic, row in self.ledger.largest(metric, among & self.ledger.of_kind(kind), top)
+        )
+
+    def key_count(self, among: Flags) -> int:
+        return int((among & self.ledger.of_kind(*_KINDS)).sum())

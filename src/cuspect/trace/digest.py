@@ -1,0 +1,125 @@
+"""Digests: small files that stand for directories of traces."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from cuspect.errors import UsageError
+from cuspect.files import StrPath
+from cuspect.findings import Finding, sort_findings
+from cuspect.trace.analysis import ProgressCallback, spread
+from cuspect.trace.events import HEADERS
+from cuspect.trace.paths import Place
+from cuspect.trace.read.archive import (
+    Packer,
+    UnitDigest,
+    is_digest,
+    read_blocks,
+    read_index,
+    reading,
+    unpack,
+    write_archive,
+)
+from cuspect.trace.read.sources import (
+    Paths,
+    Source,
+    as_list,
+    file_source,
+    find_sources,
+    no_traces,
+    rename_if_seen,
+)
+from cuspect.trace.read.stream import Stream, skipped_finding
+
+
+class DigestSummary(NamedTuple):
+    path: str
+    unit_count: int
+    bytes: int
+    findings: tuple[Finding, ...]
+
+
+def digest_traces(
+    paths: Paths,
+    output: StrPath,
+    *,
+    repo_root: StrPath | None = None,
+    jobs: int | None = None,
+    progress: ProgressCallback = None,
+) -> DigestSummary:
+    """Save one digest of directories, trace files and other digests, such as the shards of a build."""
+    sources = find_sources(paths, repo_root)
+    findings: list[Finding] = []
+    usable: list[str] = []
+
+    def units() -> Iterator[UnitDigest]:
+        for path, unit in spread(_digest_with_path, sources, lambda source: source.size, jobs, progress):
+            if unit:
+                findings.extend(skipped_finding(unit.facts, path))
+                usable.extend([] if unit.facts.problem else [path])
+                yield unit
+        if not usable:
+            raise no_traces(as_list(paths), findings)
+
+    save_digest(units(), output)
+    return DigestSummary(os.fspath(output), len(usable), os.path.getsize(output), sort_findings(findings))
+
+
+def digest_trace(trace: StrPath, name: str | None = None) -> UnitDigest | None:
+    """Digest one trace file, with its sidecar if it has one. None if the file is no trace.
+
+    `name` is the trace's path within its build. The result's `facts` tell the source and the compiler,
+    and `facts.problem` why a broken trace has no events.
+    """
+    path = os.fspath(trace)
+    return _digest(file_source(path, name or os.path.basename(path)))
+
+
+def merge_digests(*digests: Iterable[UnitDigest]) -> Iterator[UnitDigest]:
+    """The units of all shards. A name that is taken gets `~2`."""
+    seen: Counter[str] = Counter()
+    for unit in chain(*digests):
+        facts = msgspec.structs.replace(unit.facts)
+        rename_if_seen(facts, seen)
+        yield UnitDigest(facts, unit.blocks)
+
+
+def save_digest(units: Iterable[UnitDigest], path: StrPath) -> None:
+    """Write units as they come. Only another digest is ever overwritten."""
+    if os.path.exists(path) and not (os.path.isfile(path) and (is_digest(path) or not os.path.getsize(path))):
+        raise UsageError(f"{path} exists and is not a digest; choose another name for the output")
+    write_archive(units, Path(path))
+
+
+def load_digest(path: StrPath) -> Iterator[UnitDigest]:
+    for entry in read_index(path):
+        with reading(path):
+            yield UnitDigest(entry.facts, list(read_blocks(path, entry.extents)))
+
+
+def header_paths(unit: UnitDigest) -> list[str]:
+    """Every header that the compile read, absolute where its working directory is known."""
+    details = {
+        detail
+        for batch in unpack(unit.blocks)
+        for name, detail in zip(batch.name.tolist(), batch.details, strict=True)
+        if batch.names[name] in HEADERS
+    }
+    return sorted(set(map(Place(unit.facts.directory, ()).spell, details)))
+
+
+def _digest_with_path(source: Source) -> tuple[str, UnitDigest | None]:
+    return source.path, _digest(source)
+
+
+def _digest(source: Source) -> UnitDigest | None:
+    stream, packer = Stream(source), Packer()
+    if stream.play([packer.add]):
+        stream.count_preprocessed_lines()
+        return UnitDigest(stream.facts, packer.blocks())
+    return UnitDigest(stream.facts, []) if stream.facts.problem else None

@@ -1,0 +1,81 @@
+"""Copies of traces in which each event bears the name of its header, template or function."""
+
+from pathlib import Path
+
+import msgspec
+
+from cuspect.errors import InputError
+from cuspect.trace.events import HEADERS, KERNEL, SYMBOL_EVENTS
+from cuspect.trace.keys import readable
+from cuspect.trace.paths import include_name
+from cuspect.trace.read.batch import Batch, Facts, split_lane_number
+from cuspect.trace.read.sources import PERFETTO_SUFFIX
+
+MAX_NAME_LENGTH = 180
+
+_LABELLED = frozenset({*HEADERS, *SYMBOL_EVENTS, KERNEL, "ParseClass", "ParseTemplate", "OptModule"})
+
+
+class PerfettoCopy:
+    """A context manager. The copy is deleted again unless `finish` was called."""
+
+    def __init__(self, directory: Path, facts: Facts) -> None:
+        name = Path(facts.name + PERFETTO_SUFFIX)
+        if name.is_absolute() or ".." in name.parts:
+            raise InputError(f"the unit name {facts.name} would leave {directory}")
+        self._facts = facts
+        self._path = directory / name
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._file = self._path.open("wb")
+        self._file.write(b'{"traceEvents":[')
+        self._separator = b""
+        self._finished = False
+
+    def __enter__(self) -> "PerfettoCopy":
+        return self
+
+    def add(self, batch: Batch) -> None:
+        events = []
+        columns = (column.tolist() for column in (batch.name, batch.start, batch.duration, batch.lane))
+        for number, start, duration, lane, detail in zip(*columns, batch.details, strict=True):
+            name = batch.names[number]
+            pid, tid = split_lane_number(lane)
+            event = {"name": name, "ph": "X", "ts": start, "dur": duration, "pid": pid, "tid": tid}
+            if detail and name in _LABELLED:
+                event["name"] = f"{name}: {self._label(name, detail)}"
+                event["args"] = {"detail": detail, "original_name": name}
+            elif detail:
+                event["args"] = {"detail": detail}
+            events.append(event)
+        self._write(events)
+
+    def finish(self) -> None:
+        for order, (number, lane) in enumerate(self._facts.lanes.items()):
+            pid, tid = split_lane_number(number)
+            metadata = {
+                "process_name": {"name": lane.tool},
+                "thread_name": {"name": lane.label},
+                "process_sort_index": {"sort_index": order},
+            }
+            self._write(
+                [
+                    {"name": name, "ph": "M", "pid": pid, "tid": tid, "args": metadata[name]}
+                    for name in metadata
+                ]
+            )
+        self._file.write(b"]}\n")
+        self._finished = True
+
+    def __exit__(self, *_: object) -> None:
+        self._file.close()
+        if not self._finished:
+            self._path.unlink()
+
+    def _write(self, events: list[dict[str, object]]) -> None:
+        if events:
+            self._file.write(self._separator + msgspec.json.encode(events)[1:-1])
+            self._separator = b",\n"
+
+    def _label(self, name: str, detail: str) -> str:
+        label = include_name(self._facts.place.spell(detail)) if name in HEADERS else readable(detail)
+        return label if len(label) <= MAX_NAME_LENGTH else label[: MAX_NAME_LENGTH - 3] + "..."

@@ -1,0 +1,104 @@
+"""What one unit cost: by phase, and by header, template and kernel."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from cuspect.trace.events import CLANG_ROOT, KINDS, PHASES, Kind, Phase, phase_of
+from cuspect.trace.numbering import Integers, Numbering, sums
+from cuspect.trace.read.batch import Facts, Lane
+from cuspect.trace.read.chrome import split_label
+from cuspect.trace.timeline import Timeline, Union
+from cuspect.trace.topics import Topic
+
+# The columns of `Profile.costs`. Times are microseconds. A topic's own share leaves out nested topics.
+COUNT, TOTAL_TIME, OWN_TIME, TOTAL_WORK, OWN_WORK = range(5)
+COLUMNS = 5
+
+_LOOSE_BODIES: Topic = ("function", "(function bodies in the source file)")
+_GENERATED: Topic = ("function", "(functions that code is generated for)")
+_HOST_PHASES = ("cudafe++", "host compile", "linking")
+_WHOLE_PASS = ("Wrapping up translation unit", CLANG_ROOT)
+_SHORTEST_EVENT_IF_EXACT = 10
+
+
+class Profile(NamedTuple):
+    """`exact` is false if the compiler dropped short events, so that counts depend on timing."""
+
+    facts: Facts
+    span: int
+    phases: Counter[tuple[Phase, str]]
+    counts: list[int]
+    exact: bool
+    topics: list[Topic]
+    costs: Integers
+
+    @property
+    def work(self) -> int:
+        return sum(self.counts) - self.counts[Kind.OTHER]
+
+    @property
+    def architectures(self) -> list[str]:
+        return sorted({architecture for _, architecture in self.phases} - {""})
+
+    def phase_time(self, wanted: Phase) -> int:
+        return sum(time for (phase, _), time in self.phases.items() if phase == wanted)
+
+
+def make_profile(facts: Facts, timeline: Timeline, topics: Numbering[Topic], labels: Integers) -> Profile:
+    kind = timeline.lookup([KINDS.get(name, Kind.OTHER) for name in timeline.names])
+    shortest = (timeline.end - timeline.start).min(initial=_SHORTEST_EVENT_IF_EXACT)
+    exact = shortest < _SHORTEST_EVENT_IF_EXACT or not set(_WHOLE_PASS).intersection(timeline.names)
+    counts = np.bincount(kind, minlength=len(Kind)).tolist()
+    costs = _costs(timeline, kind, topics, labels)
+    return Profile(facts, timeline.span, _phases(facts, timeline), counts, bool(exact), list(topics), costs)
+
+
+def _costs(timeline: Timeline, kind: Integers, topics: Numbering[Topic], labels: Integers) -> Integers:
+    owner = timeline.nearest(labels >= 0)
+    label = np.append(labels, -1)[owner]
+    is_topic = labels >= 0
+    for topic, unowned in ((_LOOSE_BODIES, kind == Kind.BODY), (_GENERATED, kind == Kind.FUNCTION)):
+        unowned &= owner < 0
+        if unowned.any():
+            label[unowned] = topics[topic]
+            is_topic |= unowned
+    size, owned, events = len(topics), label >= 0, np.flatnonzero(is_topic)
+    is_work = kind != Kind.OTHER
+    work_before = np.append(0, np.cumsum(is_work))
+    start, end = timeline.start[events], timeline.end[events]
+    after_descendants = np.maximum(np.searchsorted(timeline.start, end), events + 1)
+    union = Union(label[events], size)
+    costs = np.empty((size, COLUMNS), np.int64)
+    costs[:, COUNT] = np.bincount(label[events], minlength=size)
+    costs[:, TOTAL_TIME] = union.lengths(start, end)
+    costs[:, OWN_TIME] = sums(label[owned], timeline.self_times()[owned], size)
+    costs[:, TOTAL_WORK] = union.lengths(work_before[events], work_before[after_descendants])
+    costs[:, OWN_WORK] = sums(label[owned], is_work[owned], size)
+    return costs
+
+
+def phase_numbers(timeline: Timeline) -> Integers:
+    """For each event the index of its phase, or -1 if its name does not tell."""
+    phases = map(phase_of, timeline.names)
+    return timeline.lookup([PHASES.index(phase) if phase else -1 for phase in phases])
+
+
+def _phases(facts: Facts, timeline: Timeline) -> Counter[tuple[Phase, str]]:
+    phase = phase_numbers(timeline)
+    steps = np.flatnonzero((phase >= 0) & (phase != np.append(phase, -1)[timeline.parent]))
+    start, end, lane = timeline.start[steps], timeline.end[steps], timeline.lane[steps]
+    union = Union(lane * len(PHASES) + phase[steps], len(timeline.lane_numbers) * len(PHASES))
+    lengths = union.lengths(start, end)
+    times: Counter[tuple[Phase, str]] = Counter()
+    for group in np.flatnonzero(lengths).tolist():
+        number, name = timeline.lane_numbers[group // len(PHASES)], PHASES[group % len(PHASES)]
+        # nvcc labels the host's steps with an architecture too, though they run once for all.
+        label = "" if name in _HOST_PHASES else facts.lanes.get(number, Lane()).label
+        times[name, split_label(label)[1]] += int(lengths[group])
+    real_shift = timeline.shift[lane] - timeline.shift.min(initial=0)
+    order = np.argsort(start + real_shift)
+    busy = Union(np.zeros_like(steps), 1).lengths((start + real_shift)[order], (end + real_shift)[order])
+    times["between steps", ""] = timeline.span - int(busy[0])
+    return times

@@ -1,0 +1,1 @@
+"""Turns trace files and digests into batches of events."""

@@ -1,0 +1,157 @@
+"""The digest file: a line with the version, each unit's events in compressed columns, and an index.
+
+Nothing that a report needs is left out, and no judgement is stored, so a digest gives the same
+results as its traces in every later release.
+"""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+import numpy as np
+import zstandard
+
+from cuspect.errors import InputError
+from cuspect.files import StrPath
+from cuspect.trace.numbering import Integers
+from cuspect.trace.read.batch import Batch, Facts
+from cuspect.trace.read.chrome import MAX_PIECE_BYTES
+
+VERSION = 1
+
+_MAGIC = b"cuspect digest "
+_TRAILER_BYTES = 8
+_LEVEL = 9
+_BLOCK_BYTES = 8 << 20
+_MAX_BLOCK_BYTES = 4 * MAX_PIECE_BYTES
+
+
+class UnitDigest(NamedTuple):
+    """One trace in its stored form. A trace that was skipped has `facts.problem` and no blocks."""
+
+    facts: Facts
+    blocks: list[bytes]
+
+
+class Entry(msgspec.Struct):
+    facts: Facts
+    extents: list[tuple[int, int]]
+
+
+class _Columns(msgspec.Struct):
+    names: list[str]
+    name: bytes
+    end_step: bytes
+    duration: bytes
+    lane: bytes
+    details: list[str]
+
+
+class Packer:
+    """Collects batches into blocks. Large blocks compress better, since long names repeat."""
+
+    def __init__(self) -> None:
+        self._blocks: list[bytes] = []
+        self._pending: list[_Columns] = []
+        self._pending_bytes = 0
+
+    def add(self, batch: Batch) -> None:
+        # Events are written as they close, so their ends rise in small steps.
+        steps = np.diff(batch.start + batch.duration, prepend=0)
+        name, end_step, duration, lane = map(_to_planes, (batch.name, steps, batch.duration, batch.lane))
+        self._pending.append(_Columns(batch.names, name, end_step, duration, lane, batch.details))
+        self._pending_bytes += sum(map(len, batch.details)) + 32 * len(batch.details)
+        if self._pending_bytes > _BLOCK_BYTES:
+            self.blocks()
+
+    def blocks(self) -> list[bytes]:
+        if self._pending:
+            self._blocks.append(_compress(self._pending))
+            self._pending, self._pending_bytes = [], 0
+        return self._blocks
+
+
+def unpack(blocks: Iterable[bytes]) -> Iterator[Batch]:
+    for block in blocks:
+        for columns in msgspec.msgpack.decode(_decompress(block), type=list[_Columns]):
+            planes = (columns.name, columns.end_step, columns.duration, columns.lane)
+            name, steps, duration, lane = (_from_planes(plane, len(columns.details)) for plane in planes)
+            if len(name) and (min(name.min(), duration.min()) < 0 or name.max() >= len(columns.names)):
+                raise ValueError("an event is out of range")
+            yield Batch(columns.names, name, np.cumsum(steps) - duration, duration, lane, columns.details)
+
+
+def _to_planes(numbers: Integers) -> bytes:
+    """All first bytes, then all second bytes, and so on: most planes are then nearly constant."""
+    return numbers.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
+
+
+def _from_planes(planes: bytes, count: int) -> Integers:
+    return np.frombuffer(planes, np.uint8).reshape(8, count).T.copy().view("<i8").ravel()
+
+
+def write_archive(units: Iterable[UnitDigest], path: Path) -> None:
+    """Replace `path` only once all is written, so that it may also be one of the inputs."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with open(partial, "wb") as file:
+            file.write(_MAGIC + b"%d\n" % VERSION)
+            index = [
+                Entry(unit.facts, [(file.tell(), file.write(block)) for block in unit.blocks])
+                for unit in units
+            ]
+            size = file.write(_compress(index))
+            file.write(size.to_bytes(_TRAILER_BYTES, "little"))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def is_digest(path: StrPath) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def read_index(path: StrPath) -> list[Entry]:
+    with reading(path), open(path, "rb") as file:
+        version = int(file.readline(64).removeprefix(_MAGIC))
+        if version > VERSION:
+            raise InputError(f"{path} is a digest of version {version}; upgrade cuspect to read it")
+        end = file.seek(-_TRAILER_BYTES, os.SEEK_END)
+        size = int.from_bytes(file.read(), "little")
+        return msgspec.msgpack.decode(_decompress(_read(file, end - size, size)), type=list[Entry])
+
+
+def read_blocks(path: StrPath, extents: list[tuple[int, int]]) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        for offset, size in extents:
+            yield _read(file, offset, size)
+
+
+@contextmanager
+def reading(path: StrPath) -> Iterator[None]:
+    try:
+        yield
+    except (zstandard.ZstdError, ValueError) as error:
+        raise InputError(f"{path} is a damaged digest ({error}); make or copy it again") from error
+
+
+def _read(file: IO[bytes], offset: int, size: int) -> bytes:
+    if not 0 <= offset <= offset + size <= os.fstat(file.fileno()).st_size:
+        raise ValueError("it is truncated")
+    file.seek(offset)
+    return file.read(size)
+
+
+def _compress(value: object) -> bytes:
+    return zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(msgspec.msgpack.encode(value))
+
+
+def _decompress(block: bytes) -> bytes:
+    if zstandard.frame_content_size(block) > _MAX_BLOCK_BYTES:
+        raise ValueError(f"a block is larger than the limit of {_MAX_BLOCK_BYTES >> 20} MiB")
+    return zstandard.decompress(block)

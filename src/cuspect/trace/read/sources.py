@@ -1,0 +1,124 @@
+"""Finds the traces of a build in directories, files and digests, without reading their events."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from cuspect.errors import InputError, UsageError
+from cuspect.files import StrPath
+from cuspect.findings import Finding
+from cuspect.trace.read.archive import is_digest, read_index
+from cuspect.trace.read.batch import Facts
+from cuspect.trace.record.sidecar import SIDECAR_SUFFIX
+
+Paths = StrPath | Sequence[StrPath]
+
+PERFETTO_SUFFIX = ".perfetto.json"
+
+_TRACE_SUFFIX = re.compile(r"(\.json)+(\.(gz|xz|zst|zstd|bz2))?$", re.IGNORECASE)
+# CMake's checks of the compiler are no part of the build.
+_SKIPPED_DIRECTORIES = frozenset({".git", "CMakeScratch", "CMakeTmp", "CompilerIdCUDA", "CompilerIdCXX"})
+_TYPICAL_COMPRESSION = 25
+
+
+class Source(NamedTuple):
+    """A trace file, or with `extents` a unit of a digest. `size` estimates the bytes of its JSON."""
+
+    facts: Facts
+    path: str
+    size: int
+    extents: list[tuple[int, int]] | None = None
+    named_by_user: bool = False
+    root: str | None = None
+    kept_files: tuple[str, ...] = ()
+
+
+def as_list(paths: Paths) -> list[str]:
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    distinct = {os.path.realpath(path): os.fspath(path) for path in listed}
+    if not distinct:
+        raise UsageError("name at least one directory of traces, trace file or digest")
+    return list(distinct.values())
+
+
+def find_sources(paths: Paths, root: StrPath | None = None) -> list[Source]:
+    """The traces of one build, which may be spread over several inputs, each under a name of its own."""
+    found = {
+        (os.path.realpath(source.path), source.facts.name if source.extents is not None else ""): source
+        for path in as_list(paths)
+        for source in _sources_in(path)
+    }
+    absolute_root = None if root is None else os.path.abspath(root)
+    sources = [source._replace(root=absolute_root) for source in found.values()]
+    seen: Counter[str] = Counter()
+    for source in sources:
+        rename_if_seen(source.facts, seen)
+    return sources
+
+
+def no_traces(paths: Sequence[str], skipped: Sequence[Finding]) -> InputError:
+    hint = "make some with `cuspect trace record -o DIR -- COMMAND`"
+    reasons = [f"  {finding.path}: {finding.message}" for finding in skipped[:5]]
+    return InputError("\n".join([f"no usable time trace in {', '.join(paths)}; {hint}", *reasons]))
+
+
+def rename_if_seen(facts: Facts, seen: Counter[str]) -> None:
+    """Shards may use one name for different units. The second becomes `name~2`."""
+    name = facts.name
+    while seen[facts.name]:
+        seen[name] += 1
+        facts.name = f"{name}~{seen[name]}"
+    seen[facts.name] += 1
+
+
+def _sources_in(path: str) -> Iterable[Source]:
+    try:
+        if os.path.isdir(path):
+            return list(_walk(path))
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise InputError(f"{path} is neither a file nor a directory")
+        if not is_digest(path):
+            return [file_source(path, os.path.basename(path))._replace(named_by_user=True)]
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    return [
+        Source(
+            entry.facts, path, _TYPICAL_COMPRESSION * sum(size for _, size in entry.extents), entry.extents
+        )
+        for entry in read_index(path)
+    ]
+
+
+def _walk(top: str) -> Iterator[Source]:
+    traces: dict[str, Source] = {}
+    kept: dict[str, list[str]] = {}
+    for directory, folders, names in os.walk(top, onerror=_raise):
+        folders[:] = sorted(set(folders) - _SKIPPED_DIRECTORIES)
+        prefix = "" if directory == top else os.path.relpath(directory, top) + "/"
+        for name in sorted(names):
+            path = os.path.join(directory, name)
+            if name.endswith(".ii"):
+                kept.setdefault(name.partition(".")[0], []).append(path)
+            elif _may_be_trace(name) and os.path.isfile(path):
+                source = file_source(path, prefix + name)
+                # A compressed copy beside its original is the same trace.
+                traces.setdefault(source.facts.name, source)
+    for name, source in traces.items():
+        yield source._replace(kept_files=tuple(kept.get(os.path.basename(name).partition(".")[0], ())))
+
+
+def _may_be_trace(name: str) -> bool:
+    suffix = _TRACE_SUFFIX.search(name)
+    return bool(suffix) and SIDECAR_SUFFIX not in name and PERFETTO_SUFFIX not in name
+
+
+def file_source(path: str, relative: str) -> Source:
+    size = os.path.getsize(path) * (1 if path.endswith(".json") else _TYPICAL_COMPRESSION)
+    name = _TRACE_SUFFIX.sub("", relative).encode(errors="backslashreplace").decode()
+    return Source(Facts(name), path, size)
+
+
+def _raise(error: OSError) -> None:
+    raise error

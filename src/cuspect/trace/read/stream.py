@@ -1,0 +1,96 @@
+"""Hands the events of one source, batch by batch, to everything that wants them."""
+
+import lzma
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from typing import IO
+
+import msgspec
+import zstandard
+
+from cuspect.errors import InputError, LimitError
+from cuspect.findings import Finding
+from cuspect.trace.read.archive import read_blocks, reading, unpack
+from cuspect.trace.read.batch import Batch, Facts, IncompleteTraceError, NotATraceError
+from cuspect.trace.read.chrome import read_batches
+from cuspect.trace.read.preprocessed import count_kept_lines
+from cuspect.trace.read.sources import Source
+from cuspect.trace.record.sidecar import read_sidecar
+
+Listener = Callable[[Batch], None]
+
+_DECOMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ": "lzma", b"BZh": "bz2", b"\x28\xb5\x2f\xfd": "zstandard"}
+
+
+class Stream:
+    """`facts` says where the compile ran from the start, and is complete once `play` has returned."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.facts = facts = msgspec.structs.replace(source.facts, lanes=dict(source.facts.lanes))
+        self._compile = compile = read_sidecar(source.path) if source.extents is None else None
+        if compile:
+            facts.compiler, facts.compiler_version = compile.compiler, compile.version
+            facts.directory, facts.root, facts.trees = compile.directory, compile.root, tuple(compile.trees)
+        if source.root:
+            facts.move_root(source.root)
+
+    def play(self, listeners: Iterable[Listener]) -> bool:
+        """False for a file that is no trace, and for a broken trace, which gets a `facts.problem`."""
+        try:
+            for batch in self._batches():
+                for listener in listeners:
+                    listener(batch)
+        except IncompleteTraceError as error:
+            self.facts.problem = str(error)
+        except NotATraceError as error:
+            if self.source.named_by_user:
+                raise InputError(f"cannot use {self.source.path}: {error}") from error
+            return False
+        except LimitError as error:
+            raise LimitError(f"{self.source.path}: {error}") from error
+        if self._compile and self._compile.exit_code:
+            self.facts.problem = f"its compile ended with status {self._compile.exit_code}"
+        return not self.facts.problem
+
+    def peek_unit(self) -> str:
+        """The name of the source file, from the beginning of the trace alone."""
+        with suppress(InputError):
+            next(self._batches(), None)
+        return self.facts.unit
+
+    def count_preprocessed_lines(self) -> None:
+        if self.source.extents is None:
+            count_kept_lines(self.facts, self.source.kept_files, self._compile)
+
+    def _batches(self) -> Iterator[Batch]:
+        path, extents = self.source.path, self.source.extents
+        if extents is None:
+            with _open(path) as file:
+                yield from read_batches(file, self.facts)
+        else:
+            with reading(path):
+                yield from unpack(read_blocks(path, extents))
+
+
+def skipped_finding(facts: Facts, path: str) -> list[Finding]:
+    """A warning for a broken trace, and nothing for any other."""
+    if not facts.problem:
+        return []
+    message = f"The trace of {facts.name} was skipped: {facts.problem}. A failed compile leaves such a file."
+    return [Finding("incomplete-trace", "warning", message, "Make it compile, and record again.", path)]
+
+
+@contextmanager
+def _open(path: str) -> Iterator[IO[bytes]]:
+    try:
+        with open(path, "rb") as file:
+            start = file.peek(8)
+            module = next((name for magic, name in _DECOMPRESSORS.items() if start.startswith(magic)), None)
+            yield import_module(module).open(file, "rb") if module else file
+    except (OSError, EOFError, lzma.LZMAError, zlib.error, zstandard.ZstdError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise InputError(f"cannot read {path}: {error.strerror}") from error
+        raise IncompleteTraceError("its compressed data is truncated or damaged") from error

@@ -1,0 +1,170 @@
+"""Where the compile time of a build went."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from cuspect.errors import InputError, UsageError
+from cuspect.files import StrPath
+from cuspect.findings import Finding, sort_findings
+from cuspect.trace.analysis import ProgressCallback, Wanted, analyse, require_positive, spread
+from cuspect.trace.chains import Calls, Explainer, Lead, Names, TreeBuilder
+from cuspect.trace.events import ITEMISED_PHASES, PHASES, Kind, Phase
+from cuspect.trace.ledger import Ledger
+from cuspect.trace.profile import COLUMNS, COUNT, OWN_TIME, TOTAL_TIME, Profile
+from cuspect.trace.read.batch import Facts, compiler_names
+from cuspect.trace.read.sources import Paths, Source, as_list, find_sources, no_traces
+from cuspect.trace.results import Cost, PhaseTime, TraceReport, UnitCost
+from cuspect.trace.slices.files import Side, write_slices, write_unit_summary
+from cuspect.trace.slices.rows import UnitRows, unit_rows
+from cuspect.trace.slices.spec import SliceOptions, Slices, load_slices
+from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings
+from cuspect.trace.timeline import MICROSECONDS
+from cuspect.trace.topics import TopicKind
+
+DEFAULT_TOP = 6
+
+
+class _Unit(NamedTuple):
+    profile: Profile
+    leads: list[Lead]
+    tree: Counter[Names]
+    rows: UnitRows | None
+
+
+def report_traces(
+    paths: Paths,
+    *,
+    top: int | None = DEFAULT_TOP,
+    why: str | None = None,
+    tree: bool = False,
+    slices: Slices | None = None,
+    scope: str | None = None,
+    repo_root: StrPath | None = None,
+    output: StrPath | None = None,
+    perfetto: StrPath | None = None,
+    jobs: int | None = None,
+    progress: ProgressCallback = None,
+) -> TraceReport:
+    """Report on one build, given as directories, trace files or digests.
+
+    `top` is the number of rows in each table, or None for all. `why` names a header or template
+    whose chains are wanted, and `tree` asks for the merged call tree. `slices` adds CCCL's tables,
+    whose files go to `output`. Copies for Perfetto go to the directory `perfetto`.
+    """
+    require_positive(top=top)
+    chosen = load_slices(slices, scope, output)
+    wanted = Wanted(chosen, why is not None, True, None if perfetto is None else Path(perfetto))
+    sources = find_sources(paths, repo_root)
+    findings: list[Finding] = []
+    with open_tables(chosen) as tables:
+        totals = _Totals(tables)
+        work = partial(_read_unit, wanted, why, tree)
+        for unit, problems in spread(work, sources, lambda source: source.size, jobs, progress):
+            findings += problems
+            if unit:
+                totals.add(unit)
+        sliced = tables.results()
+    if not totals.units:
+        raise no_traces(as_list(paths), findings)
+    if isinstance(slices, SliceOptions) and not sliced[0].rows:
+        raise InputError(
+            f"no event matched the filter '{slices.filter}'; --list-filters shows the built-in ones"
+        )
+    answers = totals.explainer.explain(top)
+    if why is not None and not answers:
+        raise UsageError(f"no header, template or function in these traces has '{why}' in its name")
+    root = repo_root or totals.facts[0].root
+    written = write_slices(chosen, sliced, output, Side(as_list(paths)[0], root))
+    written += [] if output is None else write_unit_summary(totals.facts, output)
+    written += [] if perfetto is None else [str(Path(perfetto).resolve())]
+    phases = tuple(totals.phase_times())
+    return TraceReport(
+        unit_count=len(totals.units),
+        seconds=totals.phases.total() / MICROSECONDS,
+        unitemised_seconds=round(sum(phase.seconds for phase in phases if not phase.itemised), 6),
+        compilers=compiler_names(totals.facts),
+        phases=phases,
+        architectures=totals.by_architecture(PHASES),
+        units=tuple(sorted(totals.units, key=lambda unit: (-unit.seconds, unit.trace))[:top]),
+        headers=totals.costliest(TOTAL_TIME, top, "header"),
+        templates=totals.costliest(TOTAL_TIME, top, "template"),
+        kernels=totals.costliest(TOTAL_TIME, top, "kernel"),
+        hot_spots=totals.costliest(OWN_TIME, top, "header", "template"),
+        why=answers,
+        tree=totals.tree.tree(),
+        slices=sliced,
+        written=tuple(written),
+        findings=sort_findings([*findings, *slice_findings(sliced)]),
+    )
+
+
+def _read_unit(
+    wanted: Wanted, why: str | None, tree: bool, source: Source
+) -> tuple[_Unit | None, list[Finding]]:
+    findings: list[Finding] = []
+    analysis = analyse(source, wanted, findings)
+    if analysis is None:
+        return None, findings
+    profile, timeline, labels, sliced = analysis
+    calls = Calls(profile, timeline, labels) if why or tree else None
+    leads = list(calls.leading_to(why)) if calls and why else []
+    heaviest = calls.heaviest() if calls and tree else Counter()
+    return _Unit(profile, leads, heaviest, unit_rows(wanted.slices, sliced) if sliced else None), findings
+
+
+class _Totals:
+    def __init__(self, tables: SliceTables) -> None:
+        self.tables = tables
+        self.ledger = Ledger(COLUMNS)
+        self.explainer = Explainer()
+        self.tree = TreeBuilder()
+        self.phases: Counter[tuple[Phase, str]] = Counter()
+        self.units: list[UnitCost] = []
+        self.facts: list[Facts] = []
+
+    def add(self, unit: _Unit) -> None:
+        profile, facts = unit.profile, unit.profile.facts
+        self.facts.append(facts)
+        self.phases.update(profile.phases)
+        self.ledger.add(profile.topics, profile.costs)
+        self.explainer.add(unit.leads)
+        self.tree.add(unit.tree)
+        if unit.rows:
+            self.tables.add(unit.rows)
+        self.units.append(
+            UnitCost(
+                unit=facts.unit,
+                trace=facts.name,
+                seconds=profile.span / MICROSECONDS,
+                headers=profile.counts[Kind.HEADER],
+                instantiations=profile.counts[Kind.TEMPLATE],
+                architectures=tuple(profile.architectures),
+                preprocessed_lines=facts.preprocessed_lines,
+            )
+        )
+
+    def phase_times(self) -> Iterable[PhaseTime]:
+        for name in PHASES:
+            if time := sum(time for (phase, _), time in self.phases.items() if phase == name):
+                yield PhaseTime(
+                    name, time / MICROSECONDS, name in ITEMISED_PHASES, self.by_architecture([name])
+                )
+
+    def by_architecture(self, phases: Iterable[Phase]) -> dict[str, float]:
+        times: Counter[str] = Counter()
+        for (phase, architecture), time in self.phases.items():
+            if architecture and phase in phases:
+                times[architecture] += time
+        return {
+            name: times[name] / MICROSECONDS for name in sorted(times, key=lambda name: (len(name), name))
+        }
+
+    def costliest(self, column: int, top: int | None, *kinds: TopicKind) -> tuple[Cost, ...]:
+        ranked = self.ledger.largest(self.ledger.rows[:, column], self.ledger.of_kind(*kinds), top)
+        return tuple(
+            Cost(*topic, row[TOTAL_TIME] / MICROSECONDS, row[OWN_TIME] / MICROSECONDS, row[COUNT], row[-1])
+            for topic, row in ranked
+        )

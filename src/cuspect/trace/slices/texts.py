@@ -1,0 +1,68 @@
+"""The distinct keys of one unit. Their texts can fill gigabytes, so they are kept compressed."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import zstandard
+
+from cuspect.trace.keys import fold
+from cuspect.trace.numbering import Flags, Integers, joined
+
+Key = tuple[str, str]  # the name of the event, and its text
+
+_decode = msgspec.msgpack.Decoder(list[Key]).decode
+
+
+class Block(NamedTuple):
+    first: int
+    data: bytes
+
+
+def unpack_keys(data: bytes) -> list[Key]:
+    return _decode(zstandard.decompress(data))
+
+
+class KeyWriter:
+    """Numbers keys as they come. A key that returns in a later batch has a new number but the same hash."""
+
+    def __init__(self) -> None:
+        self._blocks: list[Block] = []
+        self._hashes: list[Integers] = []
+        self.count = 0
+
+    def add(self, keys: list[Key]) -> None:
+        if keys:
+            self._blocks.append(Block(self.count, zstandard.compress(msgspec.msgpack.encode(keys), 1)))
+            # Workers are forked, so they all share the seed of `hash`.
+            self._hashes.append(np.fromiter(map(hash, keys), np.int64, len(keys)))
+            self.count += len(keys)
+
+    def finish(self, roots: list[str]) -> "KeyTable":
+        return KeyTable(joined(self._hashes), self._blocks, roots)
+
+
+class KeyTable(NamedTuple):
+    hashes: Integers
+    blocks: list[Block]
+    roots: list[str]
+
+    def identities(self, other: "KeyTable") -> Integers:
+        """Hashes under which keys match `other`'s. Only those that do not match as they are get folded."""
+        identities = self.hashes.copy()
+        for number, (event, text) in self._keys(~np.isin(self.hashes, other.hashes)):
+            for root in self.roots:
+                text = text.replace(root, "")
+            identities[number] = hash((event, fold(text)))
+        return identities
+
+    def _keys(self, wanted: Flags) -> Iterator[tuple[int, Key]]:
+        firsts = [block.first for block in self.blocks]
+        first, keys = 0, list[Key]()
+        for number in np.flatnonzero(wanted).tolist():
+            if number >= first + len(keys):
+                first, data = self.blocks[bisect_right(firsts, number) - 1]
+                keys = unpack_keys(data)
+            yield number, keys[number - first]
