@@ -1,0 +1,1 @@
+"""Scripts that run in another interpreter. They import only the standard library."""

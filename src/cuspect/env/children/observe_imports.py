@@ -1,0 +1,24 @@
+"""Runs each step given as an argument, and prints what is mapped after it.
+
+A line is printed after every step, so that a crash or a hang keeps what was seen until then.
+"""
+
+import sys
+
+sys.path[:] = [entry for entry in sys.path if entry]
+
+import json  # noqa: E402
+import os  # noqa: E402
+
+# What the imports print must not mix with the answers.
+answers = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+for step in sys.argv[1:]:
+    error = None
+    try:
+        exec(step, {})
+    except BaseException as raised:
+        error = f"{type(raised).__name__}: {raised}"
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        print(json.dumps({"error": error, "maps": maps.read()}), file=answers, flush=True)
+os._exit(0)  # A broken framework can hang or crash on its way out.

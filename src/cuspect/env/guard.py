@@ -1,0 +1,125 @@
+"""Runs probes so that none can stop the report, whether it raises, crashes or hangs.
+
+Each probe has a daemon thread, which is abandoned at its deadline. Whatever could crash, such as
+a call into the driver, happens in a child process, which is killed when the report is done.
+"""
+
+import os
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Generic, NamedTuple, TypeVar
+
+from cuspect.env.report import ProbeFailure
+from cuspect.errors import CuspectError
+
+PROBE_SECONDS = 4
+
+T = TypeVar("T")
+Default = TypeVar("Default")
+
+
+class ProbeError(CuspectError):
+    """A probe got no usable answer."""
+
+
+class Output(NamedTuple):
+    """`status` is None for a program that ran out of time."""
+
+    status: int | None
+    text: str
+    complaints: str
+
+    @property
+    def ending(self) -> str:
+        if self.status is None:
+            return "ran out of time"
+        if self.status < 0:
+            return f"crashed ({signal.strsignal(-self.status)})"
+        said = (self.complaints.strip() or self.text.strip()).splitlines()[-2:]
+        return f"exited with {self.status}: {' '.join(said)[:300]}".removesuffix(": ")
+
+    def checked(self, program: str) -> str:
+        if self.status != 0:
+            raise ProbeError(f"{program} {self.ending}")
+        return self.text
+
+
+class Pending(Generic[T]):
+    """A probe that is under way."""
+
+    def __init__(self, name: str, work: Callable[[], T], seconds: float, failures: set[ProbeFailure]) -> None:
+        self._name, self._seconds, self._failures = name, seconds, failures
+        self._deadline = time.monotonic() + seconds
+        self._values: list[T] = []
+        self._problem = f"no answer within {seconds:g} s"
+        self._thread = threading.Thread(target=self._run, args=(work,), name=name, daemon=True)
+        self._thread.start()
+
+    def _run(self, work: Callable[[], T]) -> None:
+        try:
+            self._values.append(work())
+        except CuspectError as error:
+            self._problem = str(error)
+        except Exception as error:
+            self._problem = f"{type(error).__name__}: {error}"
+
+    def result(self, default: Default) -> T | Default:
+        """The probe's value, or else `default`, with the failure noted."""
+        self._thread.join(max(0, self._deadline - time.monotonic()))
+        if self._values:
+            return self._values[0]
+        self._failures.add(ProbeFailure(self._name, self._problem))
+        return default
+
+
+class Guard:
+    """A context manager that starts probes and programs, and leaves no program running."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self.failures: set[ProbeFailure] = set()
+        self._children: set[subprocess.Popen[bytes]] = set()
+        self._closed = False
+
+    def __enter__(self) -> "Guard":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed = True
+        for child in list(self._children):
+            _kill(child)
+
+    def start(self, name: str, work: Callable[[], T], seconds: float | None = None) -> Pending[T]:
+        return Pending(name, work, seconds or self.seconds, self.failures)
+
+    def run(
+        self, command: Sequence[str], variables: Mapping[str, str], seconds: float | None = None
+    ) -> Output:
+        """Run a program from a probe. With `seconds`, what it printed until then is kept."""
+        pipe = subprocess.PIPE
+        child = subprocess.Popen(
+            command, env=variables, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+        )
+        self._children.add(child)
+        if self._closed:
+            _kill(child)
+        try:
+            text, complaints = child.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired as late:
+            _kill(child)
+            return Output(None, os.fsdecode(late.stdout or b""), os.fsdecode(late.stderr or b""))
+        self._children.discard(child)
+        return Output(child.returncode, os.fsdecode(text), os.fsdecode(complaints))
+
+
+def _kill(child: subprocess.Popen[bytes]) -> None:
+    """Without waiting: a process stuck in the driver may never end."""
+    with suppress(OSError):
+        if os.name == "posix":
+            os.killpg(child.pid, signal.SIGKILL)
+        else:
+            child.kill()

@@ -1,0 +1,10 @@
+"""The fixed words of a printed report. Reports in old issues are read by them, so they must not change."""
+
+TITLE = "cuspect env report"
+GPUS = "GPUs and driver"
+LIBRARIES = "Winning CUDA libraries"
+OTHER_COPIES = "Other copies on disk"
+PYTHON = "Python and host"
+PACKAGES = "Relevant packages"
+VARIABLES = "Environment variables"
+END = "End of the cuspect report."

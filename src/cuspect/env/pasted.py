@@ -1,0 +1,125 @@
+"""Reads the text or Markdown form of a report.
+
+Terminals and editors break lines anywhere, even inside a word. So the patterns here match the
+text with all white space squeezed out, and only prose is taken from the original.
+"""
+
+import html
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple, cast
+
+from cuspect.env import layout
+from cuspect.env.report import Device, DriverState, EnvReport, Library, Manager, Package, Python, Torch
+from cuspect.errors import InputError
+from cuspect.findings import Finding, Severity
+
+# Four times what the renderer allows itself, which leaves room for indentation and escapes.
+_MAX_LENGTH = 1 << 18
+_TITLE = r"\s{0,200}".join(layout.TITLE.replace(" ", "")) + r"\s{0,200}\("
+_SQUEEZED_OUT = re.compile(r"[\s\\\u200b]")
+
+_LABEL_END = r"[*:]{0,3}"
+_VERSION = r"\d{1,5}(?:\.\d{1,5}){0,4}"
+_FINDING = r"(?:-\*\*)?(error|warning|note)(?:\[|\*\*`)([a-z0-9-]{1,60})(?:\]|`:)"
+_GPU = (
+    rf"GPU(\d{{1,4}}){_LABEL_END}([^,]{{0,100}}),capability(\d\d?\.\d|unknown)"
+    r"(?:,(\d{1,5})SMs)?(?:,(\d{1,9})MiB)?"
+)
+_DRIVER = (
+    rf"Driver{_LABEL_END}(?:({_VERSION})|unknown)(?:\(CUDA(\d\d?\.\d\d?)\))?(?:,kernelmodule({_VERSION}))?"
+)
+_LIBRARY = (
+    rf"(lib[A-Za-z0-9_-]{{1,60}}\.so[.\d]{{0,20}}){_LABEL_END}=>([^\[=]{{1,500}})"
+    rf"\[(?:({_VERSION})|versionunknown)(?:,([\w.-]{{1,100}}))?\]"
+)
+_PACKAGE = r"(?<![\w.])([\w.][\w.-]{0,99})==([^()=]{1,100})\((pip|conda)\)"
+_VARIABLE = r'(?<!\w)(\w{1,100})="([^"]*)"'
+
+
+class _Span(NamedTuple):
+    """A stretch of squeezed text. `places` leads from each character back to the original."""
+
+    original: str
+    squeezed: str
+    places: list[int]
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, text: str) -> "_Span":
+        places = [place for place, mark in enumerate(_SQUEEZED_OUT.sub(" ", text)) if mark != " "]
+        return cls(text, _SQUEEZED_OUT.sub("", text), [*places, len(text)], 0, len(places))
+
+    def matches(self, pattern: str) -> Iterator[re.Match[str]]:
+        return re.finditer(pattern, self.squeezed[self.start : self.end], re.ASCII)
+
+    def first(self, pattern: str) -> re.Match[str] | None:
+        return next(self.matches(pattern), None)
+
+    def part(self, start: int, end: int | None = None) -> "_Span":
+        return self._replace(start=self.start + start, end=self.end if end is None else self.start + end)
+
+    def split(self, heading: str) -> tuple["_Span", "_Span"]:
+        """Before and after a heading. Without it, all is before."""
+        found = self.first(rf"#{{0,3}}{re.escape(heading.replace(' ', ''))}(?:`{{3,9}}text)?")
+        if not found:
+            return self, self._replace(start=self.end)
+        return self.part(0, found.start()), self.part(found.end())
+
+    def prose(self) -> str:
+        text = self.original[self.places[self.start] : self.places[self.end]].replace("\u200b", "")
+        return " ".join(re.sub(r"\\([^\w\s]|_)", r"\1", text).split())
+
+
+def parse_pasted(text: str) -> EnvReport | None:
+    """None where no report starts."""
+    title = re.search(_TITLE, text)
+    if not title:
+        return None
+    body = re.sub(
+        r"&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), text[title.end() :][:_MAX_LENGTH]
+    )
+    findings, rest = _Span.of(body).split(layout.END)[0].split(layout.GPUS)
+    hardware, rest = rest.split(layout.LIBRARIES)
+    if rest.start == rest.end:
+        raise InputError("the report is cut short before the end of its list of GPUs; paste all of it")
+    libraries, rest = rest.split(layout.PYTHON)
+    software, rest = rest.split(layout.PACKAGES)
+    packages, variables = rest.split(layout.VARIABLES)
+    release = findings.first(r"^version([\w.+]{1,40})\)")
+    driver = hardware.first(_DRIVER)
+    python = software.first(rf"Python{_LABEL_END}({_VERSION})")
+    torch = software.first(rf"torchbuild{_LABEL_END}([\w.+]{{1,60}}),(?:forCUDA(\d\d?\.\d\d?))?")
+    return EnvReport(
+        findings=tuple(_findings(findings)),
+        cuspect=release[1] if release else "",
+        gpus=tuple(_gpu(hardware, match) for match in hardware.matches(_GPU)),
+        driver=DriverState(driver[1], driver[2], driver[3]) if driver else None,
+        libraries=tuple(
+            Library(match[1], None if match[2] == "notfound" else match[2], "", match[3], match[4])
+            for match in libraries.split(layout.OTHER_COPIES)[0].matches(_LIBRARY)
+        ),
+        python=Python(version=python[1]) if python else None,
+        torch=Torch(torch[1], cuda=torch[2]) if torch else None,
+        packages=tuple(Package(m[1], m[2], cast(Manager, m[3])) for m in packages.matches(_PACKAGE)),
+        variables={m[1]: variables.part(*m.span(2)).prose() for m in variables.matches(_VARIABLE)},
+        pasted=True,
+    )
+
+
+def _gpu(span: _Span, match: re.Match[str]) -> Device:
+    multiprocessors, memory = (int(number) if number else None for number in match.group(4, 5))
+    capability = None if match[3] == "unknown" else match[3]
+    return Device(int(match[1]), span.part(*match.span(2)).prose(), capability, multiprocessors, memory)
+
+
+def _findings(span: _Span) -> Iterator[Finding]:
+    heads = list(span.matches(_FINDING))
+    for head, following in pairwise([*heads, None]):
+        assert head is not None
+        body = span.part(head.end(), following.start() if following else None).prose()
+        message, *fixes = re.split(r" fix: | - Fix: ", body)
+        fix = "\n".join(line.strip("` ") for line in fixes)
+        yield Finding(head[2], cast(Severity, head[1]), message, fix)

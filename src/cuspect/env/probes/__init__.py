@@ -1,0 +1,1 @@
+"""Probes gather facts. Each may fail or hang without stopping the others."""

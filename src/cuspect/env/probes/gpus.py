@@ -1,0 +1,118 @@
+"""GPUs and the driver, from three sources that fail in different ways."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from typing import NamedTuple
+
+from cuspect.arch.gpus import parse_gpu
+from cuspect.env.guard import ProbeError
+from cuspect.env.releases import cuda_release
+from cuspect.env.report import Device, DriverState, GpuOrder
+from cuspect.env.system import System, bundled_text, read_if_present
+from cuspect.errors import UsageError
+
+NO_DEVICE = 100
+
+# What nvidia-smi says, and its status, where there is simply no GPU or driver.
+_NOTHING_THERE = re.compile(
+    r"No devices were found|couldn't communicate with the NVIDIA driver|couldn't find libnv"
+)
+
+
+class Answer(NamedTuple):
+    """What one source knows."""
+
+    gpus: tuple[Device, ...] = ()
+    version: str | None = None
+    init_error: int | None = None
+
+
+class Hardware(NamedTuple):
+    gpus: tuple[Device, ...]
+    order: GpuOrder | None
+    hidden: int
+    driver: DriverState | None
+
+
+class HardwareProbes:
+    """Asks all sources at once, since each may be slow."""
+
+    def __init__(self, system: System) -> None:
+        self._system = system
+        self._cuda = system.guard.start("CUDA driver", lambda: _ask_cuda(system))
+        self._smi = system.guard.start("nvidia-smi", lambda: _ask_smi(system))
+        self._kernel = system.guard.start("kernel module", lambda: _ask_kernel(system))
+
+    def result(self) -> Hardware:
+        cuda, smi, kernel = (probe.result(Answer()) for probe in (self._cuda, self._smi, self._kernel))
+        state = DriverState(smi.version, cuda.version, kernel.version, cuda.init_error)
+        driver = state if any(state) else None
+        present = smi.gpus or kernel.gpus
+        restricted = "CUDA_VISIBLE_DEVICES" in self._system.variables
+        if cuda.gpus or (restricted and cuda.init_error == NO_DEVICE):
+            hidden = max(0, len(present) - len(cuda.gpus)) if restricted else 0
+            return Hardware(cuda.gpus, "cuda", hidden, driver)
+        return Hardware(present, "nvidia-smi" if smi.gpus else "kernel" if present else None, 0, driver)
+
+
+def _ask_cuda(system: System) -> Answer:
+    script = bundled_text("children/ask_driver.py")
+    printed = system.run(sys.executable, "-I", "-S", "-B", "-c", script).checked("the call into libcuda")
+    facts = {key: int(value) for key, value in re.findall(r"^(version|init) (\d+)$", printed, re.MULTILINE)}
+    rows = re.findall(r"^gpu (\d+) (\d+) (\d+) (\d+) (.*)$", printed, re.MULTILINE)
+    gpus = tuple(
+        Device(number, name, f"{major}.{minor}", int(multiprocessors), int(memory))
+        for number, (major, minor, multiprocessors, memory, name) in enumerate(rows)
+    )
+    version = facts.get("version")
+    return Answer(gpus, cuda_release(version) if version else None, facts.get("init") or None)
+
+
+def _smi(system: System, *arguments: str) -> str:
+    program = system.which("nvidia-smi") or system.root + "/usr/lib/wsl/lib/nvidia-smi"
+    if not os.path.isfile(program):
+        return ""
+    output = system.run(program, *arguments)
+    return "" if _NOTHING_THERE.search(output.text + output.complaints) else output.checked("nvidia-smi")
+
+
+def _ask_smi(system: System) -> Answer:
+    try:
+        table = _smi(system, "--query-gpu=index,name,compute_cap,memory.total,driver_version", "--format=csv")
+    except ProbeError as error:
+        if "compute_cap" not in str(error):  # Drivers before 510 lack the field.
+            raise
+        table = _smi(system, "--query-gpu=index,name,pstate,memory.total,driver_version", "--format=csv")
+    rows = re.findall(r"^(\d+), ([^,\n]*), (\d+\.\d)?[^,\n]*, (\d*)[^,\n]*, ([\d.]+)", table, re.MULTILINE)
+    gpus = tuple(
+        Device(int(index), name, capability or _capability_of(name), None, int(memory) if memory else None)
+        for index, name, capability, memory, _ in rows
+    )
+    return Answer(gpus, rows[0][-1] if rows else None)
+
+
+def _ask_kernel(system: System) -> Answer:
+    version = re.search(
+        r"^NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s", system.read("/proc/driver/nvidia/version")
+    )
+    version = version or re.match(r"(\d[\d.]+)", system.read("/sys/module/nvidia/version"))
+    cards = map(read_if_present, system.glob("/proc/driver/nvidia/gpus/*/information"))
+    names = [model[1].strip() for card in cards if (model := re.search(r"^Model:(.*)", card, re.MULTILINE))]
+    gpus = tuple(Device(number, name, _capability_of(name)) for number, name in enumerate(names))
+    return Answer(gpus, version[1] if version else None)
+
+
+def _capability_of(name: str) -> str | None:
+    with suppress(UsageError):
+        return str(parse_gpu(name).capability)
+    return None
+
+
+def probe_topology(system: System) -> str | None:
+    """The matrix of `nvidia-smi topo -m`, without its legend. WSL and virtual GPUs have none."""
+    with suppress(ProbeError):
+        matrix = re.sub(r"\x1b\[[0-9;]*m", "", _smi(system, "topo", "-m")).partition("\nLegend:")[0]
+        return matrix.rstrip().lstrip("\n") or None
+    return None

@@ -1,0 +1,19 @@
+"""Version numbers as NVIDIA writes them."""
+
+import re
+
+
+def cuda_release(number: int) -> str:
+    """13020 is 13.2."""
+    return f"{number // 1000}.{number % 1000 // 10}"
+
+
+def numbers(version: str | None) -> tuple[int, ...]:
+    """`9.24.0.43` and `2.1.0+cu121` as integers, up to the first part that is none."""
+    leading = re.match(r"\d+(?:\.\d+)*", version or "")
+    return tuple(map(int, leading[0].split("."))) if leading else ()
+
+
+def releases_differ(one: str | None, other: str | None, parts: int = 4) -> bool:
+    """Whether both are known and differ in their first `parts`, as far as both go."""
+    return any(a != b for a, b in zip(numbers(one)[:parts], numbers(other), strict=False))

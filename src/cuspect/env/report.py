@@ -1,0 +1,256 @@
+"""The snapshot of an environment: plain data, from which every diagnosis and format is made.
+
+Users keep these as JSON, so a field that is added needs a default, and none may be renamed.
+"""
+
+from typing import Literal, NamedTuple
+
+from cuspect.findings import Finding
+
+GpuOrder = Literal["cuda", "nvidia-smi", "kernel"]
+Moment = Literal["import", "first-use", "running", "never"]
+Manager = Literal["pip", "conda"]
+DriverKind = Literal["native", "stub", "compat", "wsl"]
+PythonKind = Literal["venv", "uv", "conda", "system"]
+HomeSource = Literal["CUDA_HOME", "CUDA_PATH", "PATH", "default"]
+
+
+class Device(NamedTuple):
+    number: int = 0
+    name: str = ""
+    capability: str | None = None
+    multiprocessors: int | None = None
+    memory_mib: int | None = None
+
+
+class DriverState(NamedTuple):
+    """`version` and `cuda` describe the library that programs get. `init_error` is what cuInit returned."""
+
+    version: str | None = None
+    cuda: str | None = None
+    kernel_module: str | None = None
+    init_error: int | None = None
+
+
+class Copy(NamedTuple):
+    """A copy of a library that does not win. It can be `mapped` all the same, if opened by its path."""
+
+    path: str
+    version: str | None = None
+    package: str | None = None
+    mapped: bool = False
+    driver_kind: DriverKind | None = None
+
+
+class Library(NamedTuple):
+    """`path` is the copy that wins, with links resolved, or None where the loader would find none.
+
+    `found_in` is the directory as the loader searched it. `predicted` is set where an observed
+    process holds another copy than the predicted one.
+    """
+
+    soname: str
+    path: str | None = None
+    why: str = ""
+    version: str | None = None
+    package: str | None = None
+    others: tuple[Copy, ...] = ()
+    loaded: Moment = "never"
+    found_in: str | None = None
+    driver_kind: DriverKind | None = None
+    predicted: str | None = None
+
+
+class LinkFailure(NamedTuple):
+    """`needed_by`, of `package`, cannot load.
+
+    `path` is the copy of `soname` at fault, and `owner` its package. `good_copy` is one that would do.
+    """
+
+    kind: Literal["not-found", "not-a-library", "symbols"]
+    soname: str
+    needed_by: str
+    package: str | None = None
+    path: str | None = None
+    why: str = ""
+    found_in: str | None = None
+    symbols: tuple[str, ...] = ()
+    good_copy: str | None = None
+    owner: str | None = None
+    loaded: Moment = "import"
+
+
+class Package(NamedTuple):
+    name: str
+    version: str
+    manager: Manager = "pip"
+    required_by: tuple[str, ...] = ()
+
+
+class Overwrite(NamedTuple):
+    """Packages that record different bytes for `paths`. `on_disk` is the one whose bytes are there."""
+
+    packages: tuple[str, ...]
+    paths: tuple[str, ...]
+    on_disk: str | None
+
+
+class MissingFiles(NamedTuple):
+    package: str
+    paths: tuple[str, ...]
+
+
+class Python(NamedTuple):
+    """`chosen` says why this interpreter was examined."""
+
+    executable: str = ""
+    version: str = ""
+    prefix: str = ""
+    kind: PythonKind = "system"
+    chosen: str = ""
+
+
+class Host(NamedTuple):
+    os: str = ""
+    kernel: str = ""
+    machine: str = ""
+    libc: str = ""
+    container: str | None = None
+    wsl: bool = False
+
+
+class Tool(NamedTuple):
+    name: str
+    path: str
+    version: str | None = None
+
+
+class Toolchain(NamedTuple):
+    """`home` is the toolkit that torch's and FlashInfer's builds pick, and `home_from` the reason."""
+
+    home: str | None = None
+    home_from: HomeSource | None = None
+    home_exists: bool = False
+    home_nvcc: Tool | None = None
+    headers: str | None = None
+    path_nvcc: Tool | None = None
+    host_compiler: Tool | None = None
+    compilers: tuple[Tool, ...] = ()
+
+
+class Torch(NamedTuple):
+    """`cudnn` is the release that torch asks for; the one it gets is among the libraries."""
+
+    version: str = ""
+    path: str = ""
+    cuda: str | None = None
+    other_backend: str | None = None
+    cxx11_abi: bool | None = None
+    targets: tuple[str, ...] = ()
+    cudnn: str | None = None
+
+
+class Companion(NamedTuple):
+    name: str
+    version: str | None
+
+
+class Cache(NamedTuple):
+    label: str
+    path: str
+    files: int
+    bytes: int
+
+
+class Pin(NamedTuple):
+    """What `package` requires of `on`. `met` is None where that is not installed."""
+
+    package: str
+    on: str
+    specifier: str
+    installed: str | None
+    met: bool | None
+    binding: bool = False
+
+
+class TargetList(NamedTuple):
+    """What a project's builds are for. Without a `value`, that is this machine's GPUs."""
+
+    variable: str
+    value: str | None = None
+    targets: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+class Project(NamedTuple):
+    """An installed project that has a profile. `check_disabled_by` is a variable that is set."""
+
+    name: str
+    package: str
+    version: str
+    path: str | None = None
+    commit: str | None = None
+    needs_cuda_torch: bool = False
+    companions: tuple[Companion, ...] = ()
+    check_disabled_by: str | None = None
+    caches: tuple[Cache, ...] = ()
+    pins: tuple[Pin, ...] = ()
+    target_list: TargetList | None = None
+
+
+class DeviceCodeGap(NamedTuple):
+    """A binary whose device code cannot run here. `essential` ones are loaded by the import."""
+
+    path: str
+    package: str | None
+    essential: bool
+    problem: str
+
+
+class Observation(NamedTuple):
+    """What a real process had mapped. `replaced` files were deleted or overwritten since."""
+
+    source: Literal["load", "pid"]
+    mapped: tuple[str, ...] = ()
+    replaced: tuple[str, ...] = ()
+    modules: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+
+
+class ProbeFailure(NamedTuple):
+    probe: str
+    reason: str
+
+
+class EnvReport(NamedTuple):
+    """`hidden_gpus` counts those that CUDA_VISIBLE_DEVICES hides. `pasted` reports hold only a part."""
+
+    findings: tuple[Finding, ...] = ()
+    cuspect: str = ""
+    gpus: tuple[Device, ...] = ()
+    gpu_order: GpuOrder | None = None
+    hidden_gpus: int = 0
+    driver: DriverState | None = None
+    topology: str | None = None
+    libraries: tuple[Library, ...] = ()
+    link_failures: tuple[LinkFailure, ...] = ()
+    python: Python | None = None
+    host: Host | None = None
+    toolchain: Toolchain | None = None
+    torch: Torch | None = None
+    projects: tuple[Project, ...] = ()
+    packages: tuple[Package, ...] = ()
+    overwrites: tuple[Overwrite, ...] = ()
+    missing_files: tuple[MissingFiles, ...] = ()
+    device_code_gaps: tuple[DeviceCodeGap, ...] = ()
+    variables: dict[str, str] = {}  # noqa: RUF012
+    observation: Observation | None = None
+    probe_failures: tuple[ProbeFailure, ...] = ()
+    left_out: tuple[str, ...] = ()
+    pasted: bool = False
+
+    def library(self, soname: str) -> Library | None:
+        return next((library for library in self.libraries if library.soname == soname), None)
+
+    def package(self, name: str | None) -> Package | None:
+        return next((package for package in self.packages if package.name == name), None)
