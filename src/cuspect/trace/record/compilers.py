@@ -19,6 +19,11 @@ class Compiler(NamedTuple):
         # Older releases accept the flag too, but write another format.
         return tuple(map(int, re.findall(r"\d+", self.version))) >= FIRST_TRACING_RELEASE
 
+    @property
+    def too_old(self) -> str:
+        release = f"is release {self.version}" if self.version else "names no release"
+        return f"{self.path} {release}, and time traces need nvcc 12.8 or later"
+
 
 def identify_compiler(program: str) -> Compiler:
     banner = _output(program, "--version")

@@ -13,12 +13,10 @@ def explain_gaps(outcome: Outcome) -> Iterator[Finding]:
     untraced = [call for call in outcome.calls if call.compiles and not call.trace]
     for compiler, count in Counter(Compiler(call.compiler, call.version) for call in untraced).items():
         if not compiler.can_trace:
-            release = f"is release {compiler.version}" if compiler.version else "names no release"
             yield Finding(
                 "nvcc-too-old",
                 "warning",
-                f"{compiler.path} {release}, and time traces need nvcc 12.8 or later. "
-                f"Compiles that ran untraced: {count}.",
+                f"{compiler.too_old}. Compiles that ran untraced: {count}.",
                 "Build with CUDA 12.8 or later, for example from: pip install nvidia-cuda-nvcc",
             )
     for call in untraced:
@@ -26,7 +24,7 @@ def explain_gaps(outcome: Outcome) -> Iterator[Finding]:
             yield Finding(
                 "trace-not-written",
                 "warning",
-                f"{call.compiler} succeeded but wrote no trace, so a wrapper dropped the flag or used a cache.",
+                f"{call.compiler} wrote no trace, so a wrapper dropped the flag or used a cache.",
                 "Build with nvcc itself, not a wrapper of that name.",
                 call.output,
             )
@@ -48,6 +46,6 @@ def _reason(calls: Sequence[Call], exit_code: int) -> tuple[str, str]:
         )
     return (
         "Nothing was traced: the command never ran nvcc. Most likely the objects were up to date. "
-        "nvcc is also out of sight where a build clears its environment, or runs it in a container or server.",
+        "nvcc is also out of sight where a build clears its environment or uses a container.",
         clean,
     )

@@ -1,6 +1,8 @@
 """What a trace does not say about its compile: `NAME.compile.json`, beside `NAME.json`."""
 
+import json
 import os
+from pathlib import Path
 
 import msgspec
 
@@ -37,12 +39,21 @@ class Compile(msgspec.Struct, frozen=True, kw_only=True):
         return sorted(known, key=lambda pair: -len(pair[0]))
 
 
+def sidecar_path(trace: StrPath) -> Path:
+    return Path(os.fspath(trace).rpartition(".json")[0] + SIDECAR_SUFFIX)
+
+
+def write_sidecar(trace: StrPath, compile: Compile) -> None:
+    text = json.dumps(msgspec.structs.asdict(compile), ensure_ascii=False, indent=1)
+    # As in nvcc's own traces, a byte that is not UTF-8 becomes a question mark.
+    sidecar_path(trace).write_text(text + "\n", encoding="utf-8", errors="replace")
+
+
 def read_sidecar(trace: StrPath) -> Compile | None:
     """The compile that wrote a trace, plain or compressed. None if `trace record` did not make it."""
-    path = os.fspath(trace).rpartition(".json")[0] + SIDECAR_SUFFIX
+    path = sidecar_path(trace)
     try:
-        with open(path, "rb") as file:
-            return msgspec.json.decode(file.read(), type=Compile)
+        return msgspec.json.decode(path.read_bytes(), type=Compile)
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:

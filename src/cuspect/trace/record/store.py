@@ -1,14 +1,11 @@
 """The directory that a recording fills."""
 
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
 from cuspect.trace.record.naming import first_free, unit_name, unit_names
-from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, Compile
+from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, Compile, sidecar_path
 
 _TRACE_SUFFIXES = (".json", ".json.zst", ".json.gz", ".json.xz")
 
@@ -45,40 +42,40 @@ class TraceStore:
         ]
         lifted = []
         for number, (old, new) in enumerate(moves):
-            parked = (self.directory / f"{old}.json").rename(self.directory / f".{os.getpid()}-{number}.json")
+            parked = self.directory / f".{os.getpid()}-{number}.json"
+            _move(self.directory / f"{old}.json", parked)
+            self._prune(old)
             lifted.append((parked, new, self.compiles.pop(old)))
-            self._remove(old)
         for parked, new, compile in lifted:
             self._place(parked, first_free(new, self), compile)
 
     def strangers(self) -> list[Path]:
         """Traces that no recording wrote, and that a report on this directory would count."""
-        return sorted(
-            path
-            for path in self.directory.rglob("*.json")
-            if not os.path.exists(str(path).removesuffix(".json") + SIDECAR_SUFFIX) and _is_trace(path)
-        )
+        files = self.directory.rglob("*.json")
+        return sorted(path for path in files if not sidecar_path(path).exists() and _is_trace(path))
 
     def _place(self, trace: Path, name: str, compile: Compile) -> None:
-        self._remove(name)
-        target = self.directory / f"{name}.json"
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # As in nvcc's own traces, a byte that is not UTF-8 becomes a question mark.
-        text = json.dumps(msgspec.structs.asdict(compile), ensure_ascii=False, indent=1)
-        partial = target.with_suffix(".partial")
-        partial.write_text(text + "\n", encoding="utf-8", errors="replace")
-        trace.replace(target)
-        partial.replace(self.directory / f"{name}{SIDECAR_SUFFIX}")
+        if name in self.earlier:
+            self._remove(name)
+        _move(trace, self.directory / f"{name}.json")
         self.compiles[name] = compile
 
     def _remove(self, name: str) -> None:
-        if not os.path.exists(self.directory / f"{name}{SIDECAR_SUFFIX}"):
-            return
         for suffix in (*_TRACE_SUFFIXES, SIDECAR_SUFFIX):
             (self.directory / f"{name}{suffix}").unlink(missing_ok=True)
+        self._prune(name)
+
+    def _prune(self, name: str) -> None:
         with suppress(OSError):
             for parent in list(Path(name).parents)[:-1]:
                 (self.directory / parent).rmdir()
+
+
+def _move(trace: Path, target: Path) -> None:
+    """The sidecar arrives last, so its presence means that the trace is complete."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    trace.replace(target)
+    sidecar_path(trace).replace(sidecar_path(target))
 
 
 def _is_trace(path: Path) -> bool:

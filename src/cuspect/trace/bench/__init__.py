@@ -1,0 +1,1 @@
+"""Builds two revisions of a repository and compares their compile times."""

@@ -1,0 +1,91 @@
+"""Keeps baselines' digests, so that a baseline is built once for many changes."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from cuspect.trace.bench.fingerprints import content_hash, fingerprint
+from cuspect.trace.bench.plan import Plan
+
+KEPT_BASELINES = 16
+
+# Variables that change what a build compiles without appearing in its command.
+_BUILD_VARIABLE = re.compile(r"FLAGS|ARCH|CUDA|NVCC|CMAKE|TORCH|INCLUDE_PATH|^(CC|CXX|CPATH|DEBUG|USE_\w+)$")
+_ENTRY_NAME = "[0-9a-f]" * 64
+
+
+class _Receipt(msgspec.Struct):
+    """A baseline is out of date once a header outside the repository, such as PyTorch's, has changed."""
+
+    digest_hash: str
+    outside_files: list[str]
+    outside_fingerprint: str
+
+
+def default_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "cuspect")
+
+
+class BaselineCache:
+    """A cache that cannot be read or written only costs time, so neither is an error."""
+
+    def __init__(self, directory: Path, plan: Plan, rebuild: bool) -> None:
+        self._entry = directory / _key(plan)
+        self._rebuild = rebuild
+
+    def restore(self, digest: Path) -> bool:
+        if self._rebuild:
+            return False
+        with suppress(OSError, msgspec.DecodeError):
+            receipt = msgspec.msgpack.decode((self._entry / "receipt").read_bytes(), type=_Receipt)
+            if receipt == _receipt(self._entry / "digest", receipt.outside_files):
+                shutil.copyfile(self._entry / "digest", digest)
+                with suppress(OSError):
+                    os.utime(self._entry)
+                return True
+        return False
+
+    def keep(self, digest: Path, outside_files: list[str]) -> None:
+        directory = self._entry.parent
+        with suppress(OSError, UnicodeError):
+            self._entry.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=directory) as partial:
+                shutil.copyfile(digest, Path(partial, "digest"))
+                Path(partial, "receipt").write_bytes(msgspec.msgpack.encode(_receipt(digest, outside_files)))
+                for name in ("digest", "receipt"):
+                    os.replace(Path(partial, name), self._entry / name)
+            entries = [receipt.parent for receipt in directory.glob(f"{_ENTRY_NAME}/receipt")]
+            for old in sorted(entries, key=os.path.getmtime)[:-KEPT_BASELINES]:
+                shutil.rmtree(old)
+
+
+def _receipt(digest: Path, outside_files: list[str]) -> _Receipt:
+    return _Receipt(content_hash(digest), outside_files, fingerprint(outside_files))
+
+
+def _key(plan: Plan) -> str:
+    configuration = plan.configuration
+    variables = {
+        name: value
+        for name, value in os.environ.items()
+        if _BUILD_VARIABLE.search(name) or re.search(rf"\$\{{?{re.escape(name)}\b", configuration.build)
+    }
+    search_path = plan.environment(plan.baseline).get("PATH")
+    words = set(re.findall(r"[\w.+-]+", configuration.build)) | {"gcc", "c++"}
+    facts = [
+        plan.baseline.commits,
+        plan.toolchain.compiler,
+        # `python` in another environment is another command.
+        sorted(filter(None, (shutil.which(word, path=search_path) for word in words))),
+        [configuration.build, configuration.target_list, configuration.env, configuration.jobs, variables],
+        [str(plan.workspace.subdirectory), plan.header_directories],
+        plan.project and (plan.project.name, plan.project.identity),
+    ]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,106 @@
+"""`trace bench`: build a baseline and the working tree, and compare them."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from difflib import get_close_matches
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+
+from cuspect.errors import InputError, UsageError
+from cuspect.files import StrPath
+from cuspect.findings import sort_findings
+from cuspect.trace.bench.cache import BaselineCache, default_cache
+from cuspect.trace.bench.configuration import BenchSettings, Configuration, load_bench_settings
+from cuspect.trace.bench.measurement import SLICES_FOLDER, measure
+from cuspect.trace.bench.plan import Workspace, make_plan
+from cuspect.trace.bench.results import BenchRun
+from cuspect.trace.bench.revisions import Revisions, find_repository
+from cuspect.trace.bench.saved import RESULT_NAME, save_result
+from cuspect.trace.record.hook import hook_location
+
+_EXAMPLE = '\n  [bench]  # [tool.cuspect.bench] in pyproject.toml\n  build = "make"\n  baseline = "main"'
+
+
+def run_benchmarks(
+    ids: str | Sequence[str] = (),
+    output: StrPath | None = None,
+    *,
+    baseline: str | None = None,
+    repeats: int | None = None,
+    jobs: int | None = None,
+    cache: StrPath | None = None,
+    rebuild: bool = False,
+    dry_run: bool = False,
+    settings: StrPath | None = None,
+    repository: StrPath = os.curdir,
+    progress: Callable[[str], None] | None = None,
+) -> BenchRun:
+    """Run the configured benchmarks named by `ids`, or all, and write each one's files to `output/ID`.
+
+    `baseline`, `repeats` and `jobs` replace the settings. Baselines are kept in the directory `cache`,
+    and built again only if `rebuild` is set. `dry_run` stops once everything has been validated.
+    """
+    bench = load_bench_settings(settings, repository)
+    chosen = _override(_choose(bench, ids), baseline=baseline, repeats=repeats, jobs=jobs)
+    top = find_repository(Path(repository))
+    store = Path(cache) if cache else default_cache() / "baselines"
+    results = Path(output) if output else default_cache() / "results" / top.name
+    ours = [store.resolve(), *((results / it.id).resolve() for it in bench.configurations)]
+    with TemporaryDirectory(prefix="cuspect-bench-", dir=hook_location()) as temporary:
+        directory = Path(temporary).resolve()
+        revisions = Revisions(directory)
+        workspace = Workspace(directory, bench, revisions, revisions.working_tree(top, [directory, *ours]))
+        plans = [make_plan(workspace, configuration) for configuration in chosen]
+        if dry_run:
+            return BenchRun((), ())
+        for configuration in chosen:
+            _clear(results / configuration.id)
+        benchmarks = []
+        for plan in plans:
+            baselines = BaselineCache(store, plan, rebuild)
+            benchmarks.append(measure(plan, results / plan.configuration.id, baselines, progress or _ignore))
+            save_result(benchmarks[-1])
+    findings = sort_findings(finding for benchmark in benchmarks for finding in benchmark.findings)
+    return BenchRun(tuple(benchmarks), findings)
+
+
+def _choose(bench: BenchSettings, ids: str | Sequence[str]) -> list[Configuration]:
+    known = {configuration.id: configuration for configuration in bench.configurations}
+    if not known:
+        raise UsageError(f"no benchmark is configured; add one to {bench.path or 'cuspect.toml'}:{_EXAMPLE}")
+    wanted = (ids if isinstance(ids, str) else " ".join(ids)).replace(",", " ").lower().split()
+    for id in wanted:
+        if id not in known:
+            hint = ", ".join(get_close_matches(id, known, n=1) or known)
+            raise UsageError(f"{bench.path} has no benchmark '{id}'; try {hint}")
+    return [known[id] for id in dict.fromkeys(wanted or known)]
+
+
+def _override(configurations: list[Configuration], **values: str | int | None) -> list[Configuration]:
+    given = {name: value for name, value in values.items() if value is not None}
+    for name, value in given.items():
+        if isinstance(value, int) and value < 1:
+            raise UsageError(f"{name} must be 1 or more, not {value}")
+    return [msgspec.structs.replace(configuration, **given) for configuration in configurations]
+
+
+def _clear(directory: Path) -> None:
+    """Remove an earlier run's files, and only those, so that none can pass for this run's."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / RESULT_NAME).write_bytes(b"")  # fails now, not after the builds
+    except OSError as error:
+        raise InputError(f"cannot write results to {directory}: {error.strerror}") from error
+    (directory / RESULT_NAME).unlink()
+    for path in directory.iterdir():
+        if path.stem.rstrip("-0123456789") in ("baseline", "current") and path.suffix in (".digest", ".log"):
+            path.unlink()
+    if (directory / SLICES_FOLDER / "summary.json").exists():
+        shutil.rmtree(directory / SLICES_FOLDER)
+
+
+def _ignore(step: str) -> None:
+    """Progress that nobody watches."""

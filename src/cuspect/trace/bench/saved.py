@@ -1,0 +1,61 @@
+"""`result.json`. It reaches `trace combine` from jobs that ran a stranger's code, so nothing is assumed."""
+
+import json
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+import msgspec
+
+from cuspect.errors import InputError
+from cuspect.files import read_text
+from cuspect.plain import SCHEMA_VERSION, to_json
+from cuspect.trace.bench.configuration import ID_PATTERN
+from cuspect.trace.bench.results import Benchmark
+
+RESULT_NAME = "result.json"
+MAX_RESULT_BYTES = 32 << 20
+
+_COMMAND = "trace bench"
+
+
+class NotAResultError(InputError):
+    """The file is JSON that something else wrote."""
+
+
+def save_result(benchmark: Benchmark) -> None:
+    path = Path(benchmark.directory, RESULT_NAME)
+    partial = path.with_suffix(".partial")
+    partial.write_text(to_json(_COMMAND, benchmark), encoding="utf-8")
+    partial.replace(path)
+
+
+def load_result(path: Path) -> Benchmark:
+    try:
+        document = json.loads(read_text(path, MAX_RESULT_BYTES))
+        if not isinstance(document, dict) or document.get("command") != _COMMAND:
+            raise NotAResultError(f"{path} is not a result of cuspect trace bench")
+        if document.get("schema") != SCHEMA_VERSION:
+            raise InputError(f"{path} was written by a later cuspect; upgrade to read it")
+        benchmark = msgspec.convert(_positional(document, Benchmark), Benchmark)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+    if not all(re.fullmatch(ID_PATTERN, name) for name in (benchmark.id, *benchmark.matrix)):
+        raise InputError(f"{path} is damaged: it holds an id that no benchmark can have")
+    return benchmark
+
+
+def _positional(value: Any, hint: Any) -> Any:
+    """Objects as arrays, which is the form from which msgspec checks and builds named tuples."""
+    if isinstance(value, list) and get_origin(hint) is tuple:
+        return [_positional(item, get_args(hint)[0]) for item in value]
+    if isinstance(value, dict):
+        for kind in (hint, *get_args(hint)):
+            if hasattr(kind, "_fields"):
+                given = kind._field_defaults | value
+                return [_positional(given.get(name), inner) for name, inner in _hints(kind).items()]
+    return value
+
+
+_hints = cache(get_type_hints)

@@ -1,0 +1,138 @@
+"""Builds one revision from clean, and turns its traces into a digest as they appear."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import msgspec
+
+from cuspect.errors import CuspectError
+from cuspect.findings import Finding
+from cuspect.trace.bench.command import fill_script, shell_command
+from cuspect.trace.bench.plan import Plan
+from cuspect.trace.bench.revisions import Revision
+from cuspect.trace.bench.verification import wrong_compiler, wrong_headers
+from cuspect.trace.digest import digest_trace, header_paths, load_digest, save_digest
+from cuspect.trace.read.archive import UnitDigest
+from cuspect.trace.record.diagnosis import explain_gaps
+from cuspect.trace.record.naming import unit_names
+from cuspect.trace.record.session import Build, run_traced
+from cuspect.trace.record.sidecar import Compile, sidecar_path
+
+_ERROR_LINE = re.compile(r"\b(error|fatal|not found|no such file|no rule)\b", re.IGNORECASE)
+_QUOTED_LINES, _QUOTED_WIDTH = 3, 300
+
+
+class SideError(CuspectError):
+    """A build that cannot be compared."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(findings[0].message)
+        self.findings = findings
+
+
+class Side(NamedTuple):
+    """One build: which revision, what to call it, and where its digest goes."""
+
+    revision: Revision
+    label: str
+    digest: Path
+
+
+def build_side(plan: Plan, side: Side, progress: Callable[[str], None]) -> list[str]:
+    """Write the side's digest, and return the files outside the workspace that its compiles read."""
+    workspace, log = plan.workspace, side.digest.with_suffix(".log")
+    progress(f"{plan.configuration.id}: building the {side.label}")
+    with _fresh_checkout(plan, side.revision), open(log, "wb") as output:
+        collector = _Collector(plan, side.label, progress)
+        command = shell_command(fill_script(plan.configuration.build, plan.values(side.revision)))
+        environment = plan.environment(side.revision)
+        build = Build(
+            command,
+            plan.working_directory,
+            environment,
+            workspace.checkout,
+            subprocess.DEVNULL,
+            output,
+            output,
+        )
+        outcome = run_traced(build, workspace.temporary, collector.add)
+        if outcome.exit_code:
+            message = f"The {side.label} failed to build (exit code {outcome.exit_code}): {_complaint(log)}"
+            raise SideError(Finding("bench-build-failed", "error", message, path=str(log)))
+        if gaps := [gap._replace(severity="error", path=str(log)) for gap in explain_gaps(outcome)]:
+            raise SideError(*gaps)
+        if finding := wrong_headers(plan, side.revision, collector.read, collector.flags):
+            raise SideError(finding._replace(message=f"{side.label.capitalize()}: {finding.message}"))
+        save_digest(collector.units(), side.digest)
+    return sorted(path for path in collector.read if not Path(path).is_relative_to(workspace.directory))
+
+
+@contextmanager
+def _fresh_checkout(plan: Plan, revision: Revision) -> Iterator[None]:
+    workspace = plan.workspace
+    # Unlike rmtree, a temporary directory also removes what a build made read-only.
+    with TemporaryDirectory(dir=workspace.directory) as bin:
+        try:
+            workspace.temporary.mkdir()
+            workspace.revisions.check_out(revision, workspace.checkout)
+            if plan.project:
+                shutil.copytree(plan.project.directory, plan.working_directory, symlinks=True)
+            yield
+        finally:
+            for used in filter(os.path.exists, (workspace.checkout, workspace.temporary)):
+                used.rename(Path(bin, used.name))
+
+
+class _Collector:
+    """Each unit waits on disk, already digested, until all names are known."""
+
+    def __init__(self, plan: Plan, label: str, progress: Callable[[str], None]) -> None:
+        self.plan, self.label, self.progress = plan, label, progress
+        self.compiles: list[Compile] = []
+        self.read: set[str] = set()
+
+    @property
+    def flags(self) -> str:
+        return "".join({f"{word.rstrip('/')}\0" for compile in self.compiles for word in compile.arguments})
+
+    def add(self, trace: Path, compile: Compile) -> None:
+        if finding := wrong_compiler(self.plan, compile):
+            raise SideError(finding)
+        # A build that succeeds in spite of a failed compile was only trying something.
+        if compile.exit_code == 0 and (unit := digest_trace(trace)):
+            self.read.update(compile.sources, header_paths(unit))
+            save_digest([unit], self._shelf(len(self.compiles)))
+            self.compiles.append(compile)
+            self.progress(
+                f"{self.plan.configuration.id}: building the {self.label}, {len(self.compiles)} done"
+            )
+        trace.unlink()
+        sidecar_path(trace).unlink()
+
+    def units(self) -> Iterator[UnitDigest]:
+        for name, number in sorted((name, number) for number, name in enumerate(unit_names(self.compiles))):
+            for unit in load_digest(self._shelf(number)):
+                yield unit._replace(facts=msgspec.structs.replace(unit.facts, name=name))
+
+    def _shelf(self, number: int) -> Path:
+        return self.plan.workspace.temporary / f"cuspect-unit-{number}.digest"
+
+
+def _complaint(log: Path) -> str:
+    """The first errors in a log, or else its last lines."""
+    errors: list[str] = []
+    last: deque[str] = deque(maxlen=_QUOTED_LINES)
+    with open(log, encoding="utf-8", errors="replace") as lines:
+        for line in filter(None, map(str.strip, lines)):
+            last.append(line[:_QUOTED_WIDTH])
+            if len(errors) < _QUOTED_LINES and _ERROR_LINE.search(last[-1]):
+                errors.append(last[-1])
+    return " / ".join(errors or last) or "it printed nothing"
