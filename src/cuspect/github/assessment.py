@@ -1,5 +1,6 @@
 """What an issue says, and the labels that it earns. Nothing here talks to GitHub."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Assessment(NamedTuple):
     answers: tuple[Answer, ...]
     has_report: bool
     damaged_report: bool
+    asked_command: str | None
     diagnoses: tuple[Finding, ...]
     unknown: int
     labels: tuple[Label, ...]
@@ -45,7 +47,9 @@ class Assessment(NamedTuple):
 def assess(issue: Issue, forms: Iterable[Form]) -> Assessment:
     body = issue.body or ""
     form, answers = best_form(body, forms)
-    report_labels = {field.label for field in (form.questions if form else ()) if _asks_for_report(field)}
+    report_fields = [field for field in (form.questions if form else ()) if _asks_for_report(field)]
+    report_labels = {field.label for field in report_fields}
+    command = re.search(r"`([^`\n]*cuspect env[^`\n]*)`", " ".join(map(_wording, report_fields)))
     # A second report, say of a machine that works, must not displace the one that the form asked for.
     report = _first_report([*(answer.text for answer in answers if answer.label in report_labels), body])
     problems = [finding for finding in (report.findings if report else ()) if finding.severity != "note"]
@@ -62,15 +66,19 @@ def assess(issue: Issue, forms: Iterable[Form]) -> Assessment:
         answers=answers,
         has_report=report is not None,
         damaged_report=report is None and (layout.TITLE in body or '"command": "env"' in body),
+        asked_command=command[1] if command else None,
         diagnoses=diagnoses,
         unknown=sum(finding.code not in explanations() for finding in problems),
         labels=tuple(dict.fromkeys(labels))[:_MAX_LABELS],
     )
 
 
+def _wording(field: Field) -> str:
+    return " ".join(text_of(field.attributes.get(key)) for key in ("label", "description", "placeholder"))
+
+
 def _asks_for_report(field: Field) -> bool:
-    wording = " ".join(text_of(field.attributes.get(key)) for key in ("label", "description", "placeholder"))
-    return field.id == "environment" or (field.type == "textarea" and "cuspect env" in wording)
+    return field.id == "environment" or (field.type == "textarea" and "cuspect env" in _wording(field))
 
 
 def _is_bug_report(issue: Issue) -> bool:

@@ -122,7 +122,8 @@ def _reply(
     if assessment.has_report:
         yield from findings_reply(assessment.diagnoses, assessment.unknown)
     elif NEEDS_REPORT in assessment.labels:
-        yield from request_reply(env_command(with_source(options)), assessment.damaged_report)
+        command = assessment.asked_command or env_command(with_source(options))
+        yield from request_reply(command, assessment.damaged_report)
     yield from duplicates_reply(duplicates)
 
 

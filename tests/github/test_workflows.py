@@ -1,0 +1,152 @@
+"""The generated workflows and the action, linted and then run step by step against the real commands."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from cuspect.github.init import init_repository
+from tests.github.gfm import Rendered
+from tests.support import CUDA_HOME, REPOSITORY, require, run
+
+SOURCE = "git+https://git.example/tools/cuspect@v1"
+SETTINGS = """\
+arch = "9.0"
+
+[github]
+build = "nvcc -arch=sm_80 -c kernel.cu -o kernel.o"
+outputs = ["*.o"]
+
+[[bench.configurations]]
+id = "kernel"
+name = "One kernel"
+build = "nvcc -c kernel.cu"
+"""
+
+
+def git(*arguments):
+    return run("git", "-c", "user.name=a", "-c", "user.email=a@example.org", *arguments).strip()
+
+
+def run_steps(steps, context, temporary):
+    """Run the shell steps as a runner does, but for the installation. Returns their exit statuses."""
+    path = f"{CUDA_HOME / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    runner = {"RUNNER_TEMP": str(temporary), "GITHUB_OUTPUT": str(temporary / "outputs"), "PATH": path}
+    temporary.mkdir(exist_ok=True)
+    statuses = []
+    for step in steps:
+        if "run" in step and not step["name"].startswith("Install"):
+            variables = {
+                name: re.sub(r"\$\{\{ (\S+) \}\}", lambda match: context[match[1]], value)
+                for name, value in step.get("env", {}).items()
+            }
+            done = subprocess.run(["bash", "-ec", step["run"]], env={**os.environ, **runner, **variables})
+            statuses.append(done.returncode)
+    return statuses
+
+
+@pytest.fixture
+def job(tmp_path, github, monkeypatch):
+    """Call it with a workflow, a job and the values of expressions, in a checkout of a pull request."""
+    require(shutil.which("git"), "git")
+    checkout = tmp_path / "check out"
+    checkout.mkdir()
+    monkeypatch.chdir(checkout)
+    git("init", "-q")
+    (checkout / "cuspect.toml").write_text(SETTINGS)
+    init_repository(source=SOURCE)
+    for value in (1, 2):
+        (checkout / "kernel.cu").write_text(f"__global__ void fill(int* p) {{ *p = {value}; }}\n")
+        git("add", ".")
+        git("commit", "-qm", f"--value $(touch pwned) '{value}")
+    token = os.environ["GITHUB_TOKEN"]
+    monkeypatch.delenv("GITHUB_TOKEN")
+
+    def start(workflow, name, context=()):
+        jobs = yaml.safe_load((checkout / f".github/workflows/cuspect-{workflow}.yml").read_text())["jobs"]
+        return run_steps(jobs[name]["steps"], {"github.token": token, **dict(context)}, tmp_path / "temp")
+
+    return start
+
+
+@pytest.mark.parametrize("source", [SOURCE, None])
+@pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline", "--persona=auditor", "."]])
+def test_the_linters_find_nothing(tmp_path, linter, source):
+    require(shutil.which(linter[0]), linter[0])
+    (tmp_path / ".git").mkdir()
+    init_repository(source=source)
+    shutil.copy(REPOSITORY / "action.yml", tmp_path)
+    run(*linter)
+
+
+def test_only_jobs_that_build_nothing_can_write(tmp_path):
+    init_repository(source=SOURCE)
+    writers = {}
+    for path in (tmp_path / ".github/workflows").iterdir():
+        workflow = yaml.safe_load(path.read_text())
+        assert workflow["permissions"] == {}
+        for name, job in workflow["jobs"].items():
+            assert not any("${{" in step.get("run", "") for step in job["steps"])
+            if scopes := [scope for scope, level in job["permissions"].items() if level == "write"]:
+                writers[path.stem, name] = scopes
+    assert writers == {
+        ("cuspect-triage", "triage"): ["issues"],
+        ("cuspect-check", "comment"): ["pull-requests"],
+        ("cuspect-bench", "comment"): ["pull-requests"],
+    }
+
+
+def test_triage_runs(job, github, event):
+    body = "### Environment\n\n`touch pwned`\n\n### Description\n\nIt stops."
+    event(issue={"number": 7, "title": "$(touch pwned)", "body": body})
+    assert job("triage", "triage") == [0]
+    assert f"pipx run --spec {SOURCE} cuspect env" in github.bodies[0]
+    assert not os.path.exists("pwned")
+
+
+def test_check_fails_and_says_why(job, github, event, tmp_path):
+    event(pull_request={"number": 7})
+    assert job("check", "forms") == [0]
+    assert job("check", "check") == [0, 0, 1]
+    (tmp_path / "temp/results").mkdir()
+    shutil.move(tmp_path / "temp/check.md", tmp_path / "temp/results")
+    assert job("check", "comment", {"needs.check.result": "failure"}) == [0]
+    assert "kernel.o" in Rendered(github.bodies[0]).text
+
+
+def test_the_benchmark_runs_from_plan_to_comment(job, github, event, tmp_path):
+    event(pull_request={"number": 7})
+    assert job("bench", "plan", {"github.event.pull_request.head.sha": git("rev-parse", "HEAD")}) == [0]
+    [entry] = json.loads((tmp_path / "temp/outputs").read_text().removeprefix("matrix="))["include"]
+    assert job("bench", "bench", {"matrix.id": entry["id"], "matrix.baseline": ""}) == [0, 0]
+    context = {
+        "github.server_url": "https://github.example",
+        "github.repository": "a/b",
+        "github.run_id": "5",
+    }
+    assert job("bench", "comment", {**context, "needs.bench.result": "success"}) == [0, 0]
+    assert "One kernel" in github.bodies[0]
+    job("bench", "comment", {**context, "needs.bench.result": "skipped"})
+    assert "outdated" in github.bodies[0]
+    assert not os.path.exists("pwned")
+
+
+def test_the_action_passes_arguments_without_a_shell(tmp_path):
+    name = "a $(touch pwned); b.yml"
+    (tmp_path / name).write_text("name: Name")
+    context = {
+        "steps.python.outputs.python-path": sys.executable,
+        "steps.install.outputs.command": shutil.which("cuspect"),
+        "inputs.args": f'github lint\n"{name}" --json',
+        "inputs.output": "out put.json",
+        "inputs.token": "",
+    }
+    steps = yaml.safe_load((REPOSITORY / "action.yml").read_text())["runs"]["steps"]
+    assert run_steps(steps, context, tmp_path) == [1]
+    assert json.loads((tmp_path / "out put.json").read_text())["files"] == [name]
+    assert not (tmp_path / "pwned").exists()
