@@ -43,7 +43,7 @@ def convert_list(text: str, *, to: str, source: str | None = None, toolkit: str 
         return Conversion(word, reader.name, writer.name, True, (), sort_findings(found.tolerated().findings))
 
     findings = []
-    if found.keywords:
+    if follows_toolkit := bool(found.keywords):
         found, notice = _spelled_out(found, writer, facts)
         findings.append(notice)
     written = writer.read(writer.write(found.builds))
@@ -51,9 +51,9 @@ def convert_list(text: str, *, to: str, source: str | None = None, toolkit: str 
     findings += written.findings
     if facts and not any(finding.severity == "error" for finding in findings):
         findings += (flaw.finding for flaw in build_errors(written, writer, facts))
-    exact = set(written.builds) == set(found.builds)
-    if not exact:
+    if is_changed := set(written.builds) != set(found.builds):
         findings.append(_loss(found.builds, written.builds, writer))
+    exact = not is_changed and not follows_toolkit
     return Conversion(written.text, reader.name, writer.name, exact, written.images, sort_findings(findings))
 
 

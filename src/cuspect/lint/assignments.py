@@ -12,14 +12,15 @@ from cuspect.arch.words import split_word
 from cuspect.lint.source import Site, Source
 from cuspect.lint.values import Value, bracketed, cmake_arguments, scalar, yaml_items
 
-# What may stand between a name and its value: `=`, `?=`, `:STRING=`, `"] = `, `": `, or a default's key.
+# What may stand between a name and its value: `=`, `?=`, `:STRING=`, `"] = ` or `": `, or else the
+# rest of a declaration up to its default, in JSON, HCL or YAML.
 _ASSIGNS = re.compile(
-    r"""\\?["']?:? *\{\s*"?default"? *[:=] *"""
-    r"""|(?:\\?["']\]?|:[A-Z]+)?(?: *[?:]?=(?![=~]) *(?:\\\n *)?|: +(?:[>|]-? *\n *)?|:(?=["'\n]))"""
+    r"""["']?:? *\{[^{}]{0,400}?\b(?:default|value)"? *[:=] *"""
+    r"""|:\n( +)(?:\w+:.{0,400}\n\1){0,5}default: +"""
+    r"""|(?:\\?["']\]?|:[A-Z]+)?(?: *[?:]?=(?![=~]) *(?:\\\n *)?|: +(?:&\w+ +)?|:(?=["'\n]))"""
 )
-_SHELL_DEFAULT = re.compile(r":?[-=]")
 _SECOND_ARGUMENT = re.compile(r"""["'],\s*""")
-_SETTER = re.compile(r"""\b(?:[gs]etenv|putenv|get|set|setdefault|setvar|define)\(["']$""")
+_SETTER = re.compile(r"""\b(?:[gs]etenv|putenv|get|set|setdefault|setvar|define)\(\s*["']$""")
 _SPACED = re.compile(r"(?i)(?:^\s*(?:ENV|setenv|set -g?x)\s+|--)$")
 _CMAKE_SETTER = re.compile(r"(?i:\bset\s*\(\s*(?:ENV\{)?|\blist\s*\(\s*APPEND\s+)$")
 _CMAKE_PROPERTY = re.compile(r"(?i)\bset_(?:target_propert|property)\w*\s*\([^()]*$")
@@ -43,7 +44,7 @@ class AssignmentFinder:
         sites, extended = [], set()
         for name in self._names.finditer(source.text):
             dialect = self._variables[name[0].lower()]
-            if source.in_comment(name.start()) or not _belongs_to(dialect, name, source):
+            if source.is_inert(name.start()) or not _is_build_variable(name, source):
                 continue
             if _extends(name, source):
                 extended.add(dialect)
@@ -55,9 +56,8 @@ class AssignmentFinder:
         yield from (site._replace(partial=site.dialect in extended) for site in sites)
 
 
-def _belongs_to(dialect: NumberedDialect, name: re.Match[str], source: Source) -> bool:
+def _is_build_variable(name: re.Match[str], source: Source) -> bool:
     """Other programs use these names too, with other spellings."""
-    before = source.before(name.start())
     if name[0].lower() == _PROPERTY:
         return name[0].isupper() and bool(_CMAKE_PROPERTY.search(_lead(name, source)))
     if name[0].lower() == "cuda_arch":
@@ -71,7 +71,7 @@ def _belongs_to(dialect: NumberedDialect, name: re.Match[str], source: Source) -
         return name[0].islower() and (
             source.language == "easyconfig" or (source.language == "docs" and bool(is_list))
         )
-    return dialect.name != "cmake" or (name[0].isupper() and not before.endswith("--"))
+    return not name[0].startswith(("cmake_", "cudaarchs"))
 
 
 def _lead(name: re.Match[str], source: Source) -> str:
@@ -96,10 +96,11 @@ def _values(name: re.Match[str], source: Source, dialect: NumberedDialect) -> It
     if name[0].lower() == _PROPERTY or _CMAKE_SETTER.search(_lead(name, source)):
         yield cmake_arguments(source, end + text.startswith("}", end))
     elif before.endswith(("$", "${", "%")):
-        if before.endswith("${") and (default := _SHELL_DEFAULT.match(text, end)):
-            yield scalar(source, default.end())
+        # `: "${NAME:=8.0}"` assigns. After `NAME=`, the default has been read already.
+        if before.endswith("${") and not re.search(r"""=["']?\$\{$""", before) and text.startswith(":=", end):
+            yield scalar(source, name.start() - 2)
     elif operator := _ASSIGNS.match(text, end) or (
-        _SETTER.search(before) and _SECOND_ARGUMENT.match(text, end)
+        _SETTER.search(_lead(name, source)) and _SECOND_ARGUMENT.match(text, end)
     ):
         yield from _assigned(source, operator.end(), dialect)
     elif _SPACED.search(before) and (space := re.match(" +", source.after(end))):
@@ -122,12 +123,12 @@ def _assigned(source: Source, place: int, dialect: NumberedDialect) -> Iterator[
 
 def _site(name: re.Match[str], value: Value, source: Source, dialect: NumberedDialect) -> Site | None:
     separator = dialect.separator
-    texts = [re.sub(r"\\+;", ";", piece.text) for piece in value.pieces]
+    texts = [re.sub(r"\\+(?=[; ])", "", piece.text) for piece in value.pieces]
     text = separator.join(texts)
     if not _is_list(text, dialect):
         return None
     found = dialect.read(text)
-    if value.is_bare and source.language == "shell" and not source.in_quotes(name.start()):
+    if value.is_bare and _is_unquoted_shell(name.start(), source):
         found = _cut_by_shell(found, value.pieces[0].text)
     offsets = accumulate((len(each) + len(separator) for each in texts), initial=0)
     anchors = tuple(zip(offsets, (piece.place for piece in value.pieces), strict=False))
@@ -140,14 +141,19 @@ def _is_list(text: str, dialect: NumberedDialect) -> bool:
         return False
     return text in dialect.keywords or any(
         split_word(word)
-        or re.match(r"\d\d?\.\d|\d{2,3}\D", word)
+        or re.match(r"\d\d?\.\d|\d{2,3}\D|[5-9]$", word)
         or (dialect.name == "torch" and generation_named(word))
         for word in re.split(r"[\s,;]+", text)
     )
 
 
+def _is_unquoted_shell(place: int, source: Source) -> bool:
+    is_run_step = source.language == "docker" and source.command_before(place).startswith("RUN ")
+    return (source.language == "shell" or is_run_step) and not source.in_quotes(place)
+
+
 def _cut_by_shell(found: TargetList, written: str) -> TargetList:
-    cut = re.search(r"(?<!\\);| ", written)
+    cut = re.search(r"(?<!\\)[; ]", written)
     if cut is None or re.search(r"(?<!\\); ", written):
         return found
     message = f"the list is not quoted, so the shell ends it after '{written[: cut.start()]}'"

@@ -30,6 +30,11 @@ _ABOUT_TOOLKIT = re.compile(
 _NAMED_VERSION = re.compile(
     r"(?i)\b(?:cuda|ctk|nvcc|cu)(?:[ _-]?(?:toolkit|version|ver))?\W{0,6}(1\d)\.?(\d)?(?!\d)"
 )
+_VERSION_VARIABLE = r"(?:cuda(?:toolkit|_compiler)?_ver(?:sion)?|desired_cuda)\b"
+_EQUALS_RELEASE = r"""["}]* +(?:==?|\w*EQUAL) +\W?(1\d\.\d)\W*(?:then)?"""
+_VERSION_TEST = re.compile(rf"(?i)\s*(?:el(?:se)?)?if[^\w!]+\w*{_VERSION_VARIABLE}{_EQUALS_RELEASE}")
+_VERSION_CASE = re.compile(rf"(?i)\s*case \W*\w*{_VERSION_VARIABLE}")
+_CASE_LABEL = re.compile(r"\s*\"?(1\d\.\d)[.*\"]*\)")
 _NUMBERED_NAME = re.compile(r"""\s*["']?\w*\d\w*["']? *(?:[:?+]?=|:)|.*(?i:set) *\( *\w*\d""")
 _BASE_IMAGE = re.compile(r"(?im)^FROM (?:--\S+ )*(?:\S*?cuda[:-]?(\d\d\.\d)\S*devel)?")
 _EASYCONFIG_CUDA = re.compile(r"""\(["']CUDA["'], *["'](\d\d\.\d)""")
@@ -58,6 +63,16 @@ class Context:
         places, versions = self._pins
         index = bisect_right(places, site.span[0]) - 1
         return toolkit_of(Version.parse(versions[index])) if index >= 0 and versions[index] else None
+
+    def branch_toolkit(self, site: Site) -> Toolkit | None:
+        """The one release that the branch around the list is taken for, as under `12.8)`."""
+        row = self.source.row_of(site.span[0])
+        lines = (self.source.row(row), *self._enclosing(row))
+        innermost, outer, *_ = [*filter(_BRANCH.match, lines), "", ""]
+        match = _VERSION_TEST.fullmatch(innermost) or (
+            _VERSION_CASE.match(outer) and _CASE_LABEL.match(innermost)
+        )
+        return toolkit_of(Version.parse(match[1])) if match else None
 
     @cached_property
     def _pins(self) -> tuple[list[int], list[str]]:
@@ -92,7 +107,7 @@ class Context:
             in_function = any(map(_FUNCTION.match, enclosing))
             if in_function and os.path.basename(source.path) != "setup.py":
                 return "sometimes"
-        return "sometimes" if conditions else "always"
+        return "sometimes" if conditions or source.in_docstring(start) else "always"
 
     def _enclosing(self, row: int) -> Iterator[str]:
         """The lines that open the blocks around a row, innermost first, by indentation or `endif`."""

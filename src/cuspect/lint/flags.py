@@ -25,7 +25,7 @@ def flag_sites(source: Source) -> Iterator[Site | None]:
     group: list[Option] = []
     partial = False
     for option in find_options(source.text):
-        if source.in_comment(option.span[0]):
+        if source.is_inert(option.span[0]):
             continue
         if group and not _same_command(source, group[-1], option):
             yield from _site(source, group, partial)

@@ -51,7 +51,7 @@ def _toolkit_for(
 ) -> tuple[Toolkit | None, Severity]:
     """The toolkit to hold a list to, and the worst that a clash with it can be."""
     if use == "selected":
-        return None, "error"
+        return context.branch_toolkit(site), "error"
     certain: Severity = "error" if use == "always" else "warning"
     if standard.authority != "option" and (pinned := context.pinned_toolkit(site)):
         return pinned, certain

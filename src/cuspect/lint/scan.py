@@ -13,7 +13,16 @@ from cuspect.lint.source import Site, Source
 from cuspect.lint.tree import language_of
 
 # Every flag and known variable holds one of these, so most files are never decoded.
-_SIGNS = ("cuda_arch", "cudaarchs", "compute-capabilities", "-arch", "compute_", "-gencode")
+_SIGNS = (
+    "cuda_arch",
+    "cudaarchs",
+    "compute_cap",
+    "compute-cap",
+    "=compute_",
+    "-arch",
+    "-gencode",
+    "-generate-code",
+)
 
 
 class Scanner:

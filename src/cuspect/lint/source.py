@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_right
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -13,6 +14,16 @@ from cuspect.lint.tree import Language
 _REACH = 600
 
 _COMMENTS: dict[Language, str] = {"batch": r"(?i)^\s*(?:@?rem\b|::)", "config": r"(?:^|\s)(?:#|//)|^\s*;"}
+# Python's long strings, and CMake's long comments.
+_BLOCKS: dict[Language, str] = {
+    "python": r"""(?s)(["]{3}|[']{3}).*?(?:\1|\Z)""",
+    "cmake": r"(?s)#\[=*\[.*?(?:\]=*\]|\Z)",
+}
+_SEARCH_BEFORE = re.compile(
+    r"\b(?:sed|e?grep|assert|REPLACE|REMOVE_ITEM|MATCHES|STREQUAL|filter-out|findstring|subst)\s[^&|]*$"
+    r"|\.(?:remove|replace|startswith)\([^()]*$"
+)
+_SEARCH_AFTER = re.compile(r"""[^"']*["'] (?:not )?in \w""")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 
@@ -53,12 +64,25 @@ class Source:
         rows = range(self.first_row_of_command(place), self.row_of(place))
         return " ".join([*map(self.row, rows), self.before(place)])
 
-    def in_comment(self, place: int) -> bool:
+    def is_inert(self, place: int) -> bool:
+        """In a comment, or in text that the script searches for or removes."""
+        before = self.before(place)
+        if _SEARCH_BEFORE.search(before) or _SEARCH_AFTER.match(self.after(place)):
+            return True
         if self.language == "docs":
             return False
-        return bool(
-            re.search(_COMMENTS.get(self.language, r"(?:^|[\s(,])#"), self._unquoted(self.before(place)))
-        )
+        comment = _COMMENTS.get(self.language, r"(?:^|[\s(,])#")
+        return bool(re.search(comment, self._unquoted(before))) or self._in_block("cmake", place)
+
+    def in_docstring(self, place: int) -> bool:
+        return self._in_block("python", place)
+
+    def _in_block(self, language: Language, place: int) -> bool:
+        return self.language == language and bisect_right(self._block_edges, place) % 2 == 1
+
+    @cached_property
+    def _block_edges(self) -> list[int]:
+        return [edge for block in re.finditer(_BLOCKS[self.language], self.text) for edge in block.span()]
 
     def in_quotes(self, place: int) -> bool:
         return bool(re.search("[\"']", self._unquoted(self.command_before(place))))

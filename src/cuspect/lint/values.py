@@ -7,13 +7,18 @@ from typing import NamedTuple
 from cuspect.lint.source import Source
 
 _STRING = re.compile(r"""(\\{0,3}["'])((?:[^"'\n]|(?<=\\)\n){0,2000}?)\1""")
-_ENTRY = r"(?:sm_?|compute_?)?\d\d?\.?\d[a-zA-Z]?(?![\w.])"
-_BARE_WORD = r"(?:[\w.+,;-]|\\;|\(\d\d?\.\d\))"
+_ENTRY = r"(?:sm_?|compute_?)?\d\d?\.?\d[a-zA-Z]?(?!\w|\.\w)"
+_BARE_WORD = r"(?:[\w.+,;-]|\\[; ]|\(\d\d?\.\d\))"
 # A bare value runs on past a space only while entries follow.
 _BARE = re.compile(rf"{_BARE_WORD}{{1,500}}(?: {{1,4}}(?:{_ENTRY}|\+PTX){_BARE_WORD}{{0,500}}){{0,100}}")
 _ITEM = re.compile(r"""(?:\s|,|#[^\n]*\n){0,400}(?:"([^"\n]*)"|'([^'\n]*)'|([\w.+-]+))(?=\s*[,\]#])""")
 _END_OF_ITEMS = re.compile(r"(?:\s|,|#[^\n]*\n){0,400}\](?! *[+\[])")
 _YAML_ITEM = re.compile(r" *(?:#[^\n]*)?\n *- +")
+_FOLDED = re.compile(r"[>|]-? *\n( +)(\S.{0,500}(?:\n\1\S.{0,500}){0,100})")
+_SHELL_DEFAULT = re.compile(r'"?\$\{\w+:?[-=]')
+_END_OF_DEFAULT = re.compile(r'\}"?(?![^\s\'`)])|\}";')
+_PARENTHESIS = re.compile(r"""\(\s*(?=["'])""")
+_END_OF_PARENTHESIS = re.compile(r"\s*\)(?! *[.+%])")
 _CMAKE_ARGUMENT = re.compile(r"""(?:\s|#[^\n]*\n){1,400}(?:"([^"]{0,2000})"|([^\s()"#]+))""")
 _CMAKE_KEYWORD = re.compile(r"(?!OFF$|FALSE$|NO$)[A-Z][A-Z0-9_]+$")
 # What glues a string to more text when the script runs.
@@ -36,7 +41,23 @@ class Value(NamedTuple):
 
 
 def scalar(source: Source, place: int) -> Value:
-    """A quoted string or a bare word."""
+    """A string or a bare word, also as a shell variable's default, in parentheses or as folded YAML."""
+    text = source.text
+    if match := _SHELL_DEFAULT.match(text, place):
+        return _enclosed(source, match.end(), _END_OF_DEFAULT)
+    if match := _PARENTHESIS.match(text, place):
+        return _enclosed(source, match.end(), _END_OF_PARENTHESIS)
+    if match := _FOLDED.match(text, place):
+        return Value((Piece(match.start(2), " ".join(match[2].split())),), match.end())
+    return _string_or_word(source, place)
+
+
+def _enclosed(source: Source, place: int, closing: re.Pattern[str]) -> Value:
+    value = _string_or_word(source, place)
+    return Value(value.pieces if closing.match(source.text, value.end) else (), value.end)
+
+
+def _string_or_word(source: Source, place: int) -> Value:
     if match := _STRING.match(source.text, place):
         if _JOINED_STRING.match(source.after(match.end())):
             return Value((), match.end())

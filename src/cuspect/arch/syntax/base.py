@@ -123,7 +123,7 @@ class NumberedDialect(Dialect):
         if word.lower() == "+ptx":
             fix = "join it to the entry before it"
         elif guess := guess_target(word):
-            tail = next((tail for tail in self.tails if tail and tail[1:4].lower() in word.lower()), "")
+            tail = next((tail for tail in self.tails if tail and tail[:2].lower() in word.lower()), "")
             fix = f"did you mean {self.spell(guess)}{tail}?"
         else:
             fix = f"write the list like {self._example()}"

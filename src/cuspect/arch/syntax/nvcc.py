@@ -31,7 +31,7 @@ _PAIRS = rf"{_PAIR}(?:(?:{_QUOTE})?, ?{_PAIR}(?:,{_PAIR})*)?"
 _FLAG = r"(?<![\w-])(--?(?:gencode|generate-code|arch|gpu-architecture|code|gpu-code))(?![\w-])"
 _BEFORE_VALUE = r"""=|["']?,?(?:\s|\\\n|;){1,200}|["'],"""
 # Build scripts often append `-gencode` and its value in separate statements.
-_LONE_VALUE = r"(?<![\w=-])(?=arch=compute_\w{1,8},code=)"
+_LONE_VALUE = r"(?<![\w-])(?=arch=compute_\w{1,8},code=)"
 _OPTION = rf"(?:{_FLAG}(?:{_BEFORE_VALUE})?|{_LONE_VALUE})({_PAIRS}|{_LIST})?"
 
 

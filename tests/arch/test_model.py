@@ -1,0 +1,110 @@
+"""The catalogue and its rules, against what 16 toolkits answered when they were asked."""
+
+import json
+
+import pytest
+
+from cuspect.arch.builds import Build, builds_of_all
+from cuspect.arch.dialects import parse_list
+from cuspect.arch.drivers import oldest_driver_for_machine_code, oldest_driver_for_ptx, parse_driver
+from cuspect.arch.gpus import parse_gpu
+from cuspect.arch.nvcc import find_nvcc
+from cuspect.arch.targets import Capability, Target
+from cuspect.arch.toolkits import known_toolkits, parse_toolkit
+from cuspect.arch.versions import Version
+from cuspect.errors import UsageError
+from tests.support import CUDA_HOME, DATA, NVCC, shared
+
+NAMES = [line.split("\t") for line in (DATA / "arch" / "gpu-names.tsv").read_text().splitlines()]
+
+
+@pytest.fixture(scope="module")
+def measured():
+    rows = json.loads(shared("data/toolkits.json").read_text())["toolkits"]
+    return [(parse_toolkit(version), row) for version, row in rows.items()]
+
+
+def names(targets):
+    return sorted(map(str, targets))
+
+
+def test_every_toolkit_has_its_measured_facts(measured):
+    assert [toolkit for toolkit, _ in measured] == list(known_toolkits())
+    for toolkit, row in measured:
+        assert names(toolkit.targets) == sorted(row["real"])
+        assert str(toolkit.ptx_isa) == row["ptx_isa"]
+        assert (toolkit.max_gcc, toolkit.max_clang) == (row["max_gcc_major"], row["max_clang_major"])
+        assert toolkit.paired_driver == (row["driver"]["linux_version"] or str(row["driver"]["branch"]))
+        assert oldest_driver_for_machine_code(toolkit.version).branch == row["driver"]["minor_compat_branch"]
+
+
+def test_pairs_are_accepted_and_relabelled_as_nvcc_does(measured):
+    checked = 0
+    for toolkit, row in measured:
+        for name, accepted in (row.get("nvcc_pairs") or {}).items():
+            source = Target.parse(name)
+            for code in (target for target in toolkit.targets if target.capability >= (7, 5)):
+                build = Build.requested(source, code)
+                assert (build.refusal(toolkit) is None) == (str(code) in accepted), (toolkit.version, build)
+                if str(code) in accepted:
+                    relabelled = (row.get("relabelled") or {}).get(name, {})
+                    assert str(build.image) == relabelled.get(str(code), str(code))
+                checked += 1
+    assert checked > 4000
+
+
+def test_all_and_the_shorthand_embed_what_nvcc_does(measured):
+    for toolkit, row in measured:
+        for key in ("all", "all_major"):
+            if row.get(key):
+                assert names(build.image for build in builds_of_all(toolkit, key != "all")) == sorted(
+                    row[key]
+                )
+        for name, images in (row.get("suffixed_arch_shorthand") or {}).items():
+            assert names(parse_list(f"-arch={name}", "nvcc").images) == sorted(images)
+
+
+def test_machine_code_runs_where_nvlink_takes_it(measured):
+    for toolkit, row in measured:
+        if toolkit.version < (13, 1):  # older linkers are lax about suffixes
+            continue
+        for name, accepted in row["nvlink_pairs"].items():
+            for gpu in {target.capability for target in toolkit.targets}:
+                links = bool({f"sm_{gpu.number}", f"sm_{gpu.number}a"} & set(accepted))
+                assert Target.parse(name).runs_on(gpu, toolkit.version) == links, (toolkit.version, name, gpu)
+
+
+@pytest.mark.parametrize(("name", "capability"), NAMES)
+def test_gpus_are_found_by_the_names_that_nvidia_smi_and_people_use(name, capability):
+    if capability == "?":
+        with pytest.raises(UsageError):
+            parse_gpu(name)
+    else:
+        assert str(parse_gpu(name).capability) == capability
+
+
+def test_newer_things_are_marked_as_unknown():
+    assert not parse_gpu("13.0").known
+    assert not parse_driver("700").known
+    future = parse_toolkit("14.0")
+    assert not future.known
+    assert future.builds(Target.parse("sm_130")) and not future.builds(Target.parse("sm_70"))
+    assert Target.parse("sm_120f").runs_on(Capability(12, 2))
+
+
+@pytest.mark.parametrize("text", ["580", "R580", "580.65.06", "13.0", " CUDA 13.0 "])
+def test_drivers_are_read_in_every_form(text):
+    assert parse_driver(text) == (580, (13, 0), (9, 0), True)
+
+
+def test_two_toolkits_may_share_a_ptx_version():
+    assert oldest_driver_for_ptx(parse_toolkit("12.6").ptx_isa).branch == 555
+
+
+def test_nvcc_is_found_by_variable_before_path(tmp_path):
+    broken = tmp_path / "nvcc"
+    broken.write_text("#!/bin/sh\necho hello\n")
+    broken.chmod(0o755)
+    found = find_nvcc({"CUDACXX": str(broken), "CUDA_HOME": str(CUDA_HOME), "PATH": str(tmp_path)})
+    assert found == (str(NVCC), Version(13, 5), "CUDA_HOME")
+    assert find_nvcc({"PATH": str(NVCC.parent)}).found_via == "PATH"

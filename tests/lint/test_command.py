@@ -1,0 +1,113 @@
+"""`arch lint` as a command and a pre-commit hook."""
+
+import json
+import os
+import shlex
+
+import pytest
+import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cuspect.errors import UsageError
+from tests.support import REPOSITORY, cuspect
+
+BAD = 'TORCH_CUDA_ARCH_LIST="8.0,9.0"\n'
+
+
+def test_the_hook_fails_on_the_files_it_is_given(lint):
+    lint({"with space.sh": BAD, "other.sh": BAD, "kernel.cu": BAD})
+    [hook] = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
+    words = shlex.split(hook["entry"])[1:]
+    done = cuspect(*words, "with space.sh", "kernel.cu")
+    assert done.returncode == 1
+    assert done.stdout.startswith("1 error.") and "with space.sh:1" in done.stdout
+
+
+def test_sarif_has_file_and_line(lint):
+    lint({"ci/a.sh": "\n" + BAD})
+    [result] = json.loads(cuspect("arch", "lint", "--format", "sarif").stdout)["runs"][0]["results"]
+    location = result["locations"][0]["physicalLocation"]
+    assert (location["artifactLocation"]["uri"], location["region"]["startLine"]) == ("ci/a.sh", 2)
+
+
+def test_a_missing_path_is_no_pass_and_the_rest_is_reported(lint):
+    lint({"a.sh": BAD})
+    os.mkfifo("pipe.sh")
+    done = cuspect("arch", "lint", "a.sh", "gone", "pipe.sh")
+    assert done.returncode == 2
+    assert all(word in done.stdout for word in ("a.sh:1", "no such file", "not a regular file"))
+
+
+def test_only_the_projects_own_files_are_read(lint):
+    marks = ("sub/.git", "env/pyvenv.cfg", "build/CMakeCache.txt")
+    folders = ("sub", "env/bin", "build", "node_modules", "docs/old", "vendor/x", "src")
+    files = {**dict.fromkeys(marks, ""), **{f"{folder}/a.sh": BAD for folder in folders}}
+    files["cuspect.toml"] = '[lint]\nexclude = ["docs/old/"]'
+    os.symlink(".", "loop")
+    assert [finding.path for finding in lint(files, exclude=["vendor"]).findings] == ["src/a.sh"]
+    assert lint({}, "docs/old/a.sh").files == 0
+
+
+def test_a_mark_stops_a_finding_from_failing_the_run(lint):
+    text = f"{BAD.strip()}  # cuspect: ignore\n{BAD}<!-- cuspect: ignore -->\n{BAD}"
+    findings = sorted(lint({"a.md": text}, strict=True).findings, key=lambda finding: finding.line)
+    assert [(finding.severity, finding.ignored) for finding in findings] == [
+        ("warning", True),
+        ("error", False),
+        ("warning", True),
+    ]
+
+
+def test_strict_fails_on_warnings(lint):
+    lint({"a.sh": "FLASHINFER_CUDA_ARCH_LIST=11.0f"})
+    assert [cuspect("arch", "lint", "--toolkit=13.0", *more).returncode for more in ((), ["--strict"])] == [
+        0,
+        1,
+    ]
+
+
+def test_a_project_can_name_its_own_variables(lint):
+    files = {"cuspect.toml": '[lint.variables]\nGPUS_X86 = "cmake"', "a.json": '{"gpus_x86": "80 90"}'}
+    assert [finding.path for finding in lint(files).findings] == ["a.json"]
+
+
+def test_settings_are_those_of_the_tree_under_lint(lint):
+    files = {"other/cuspect.toml": 'arch = "9.0"', "other/a.sh": "TORCH_CUDA_ARCH_LIST=8.0"}
+    assert [finding.code for finding in lint(files, "other").findings] == ["arch-list-mismatch"]
+
+
+def test_a_wrong_declared_list_names_its_file(lint):
+    with pytest.raises(UsageError, match=r"cuspect\.toml: arch: '9\.0f' does not exist"):
+        lint({"cuspect.toml": 'arch = "9.0f"'})
+
+
+def test_other_encodings_and_huge_data_files_do_not_fail_the_run(lint):
+    files = {"a.sh": b"# caf\xe9\n" + BAD.encode(), "data.json": b" " * (17 << 20)}
+    assert [(each.path, each.severity) for each in lint(files).findings] == [
+        ("a.sh", "error"),
+        ("data.json", "note"),
+    ]
+
+
+FRAGMENTS = [
+    *(
+        "TORCH_CUDA_ARCH_LIST",
+        "CUDAARCHS",
+        "cuda_compute_capabilities",
+        "set(",
+        "if ",
+        "FROM cuda:12.8-devel",
+    ),
+    *("nvcc ", "-arch=", "-code=", "-gencode ", "arch=compute_80", "code=sm_70", "sm_90a", "all"),
+    *("7.0", "110f", "9.0a", "+PTX", ": ", "- ", ">-"),
+    *")[]=\"'\\\n ;,${}#",
+]
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.sampled_from(FRAGMENTS), max_size=25).map("".join))
+def test_findings_always_point_into_the_file(lint, text):
+    files = dict.fromkeys(("a.sh", "a.yml", "a.cmake", "a.eb", "Dockerfile"), text.encode())
+    report = lint({**files, "cuspect.toml": 'arch = "8.0"\ntoolkit = "13.0"'})
+    assert all(1 <= finding.line <= text.count("\n") + 1 for finding in report.findings)

@@ -1,0 +1,139 @@
+"""Which text is a target list, in each kind of file."""
+
+import pytest
+
+TORCH = "sm_80 sm_90"
+CMAKE = "sm_80 compute_80 sm_90 compute_90"
+EASYBUILD = "sm_80 sm_90 compute_90"
+GENCODE = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=sm_90"
+
+LISTS = [
+    ("a.sh", 'export TORCH_CUDA_ARCH_LIST="8.0 9.0"  # ours', TORCH),
+    ("a.sh", "TORCH_CUDA_ARCH_LIST='8.0;9.0' pip install .", TORCH),
+    ("a.sh", ': "${TORCH_CUDA_ARCH_LIST:=8.0;9.0}"', TORCH),
+    ("a.sh", 'export TORCH_CUDA_ARCH_LIST="${TORCH_CUDA_ARCH_LIST:-8.0 9.0}"', TORCH),
+    ("a.sh", "export TORCH_CUDA_ARCH_LIST=${TORCH_CUDA_ARCH_LIST:-8.0 9.0}", TORCH),
+    ("a.sh", 'export TORCH_CUDA_ARCH_LIST="${ARCHS:-8.0 9.0}"', TORCH),
+    ("a.sh", 'export TORCH_CUDA_ARCH_LIST="8.0 \\\n9.0"', TORCH),
+    ("a.sh", 'echo "TORCH_CUDA_ARCH_LIST=8.0 9.0" >> "$GITHUB_ENV"', TORCH),
+    ("a.sh", "export TORCH_CUDA_ARCH_LIST=8.0; make", "sm_80"),
+    ("a.sh", "export TORCH_CUDA_ARCH_LIST=8.0\\ 9.0", TORCH),
+    ("a.sh", "TORCH_CUDA_ARCH_LIST=8.0 2>&1 make", "sm_80"),
+    ("a.sh", "cmake -DCMAKE_CUDA_ARCHITECTURES=80\\;90 ..", CMAKE),
+    ("a.sh", 'cmake "-DCMAKE_CUDA_ARCHITECTURES:STRING=80;90" ..', CMAKE),
+    ("a.sh", 'CMAKE_ARGS="-DCMAKE_CUDA_ARCHITECTURES=\\"80;90\\" -DX=1" pip install .', CMAKE),
+    ("a.sh", "spack install kokkos +cuda cuda_arch=80,90 %gcc", CMAKE),
+    ("a.sh", "eb x.eb --cuda-compute-capabilities 8.0,9.0 --robot", EASYBUILD),
+    ("a.sh", f"nvcc -O3 {GENCODE} a.cu", TORCH),
+    ("build", f"#!/bin/sh\nnvcc {GENCODE}", TORCH),
+    ("a.bat", 'set "TORCH_CUDA_ARCH_LIST=8.0 9.0"', TORCH),
+    ("a.ps1", '$env:TORCH_CUDA_ARCH_LIST = "8.0;9.0"', TORCH),
+    ("Dockerfile", "ENV TORCH_CUDA_ARCH_LIST 8.0;9.0", TORCH),
+    ("Dockerfile.cuda", "ARG torch_cuda_arch_list='8.0 9.0'", TORCH),
+    ("gpu.Dockerfile", 'ENV A=1 \\\n    CUDAARCHS="80;90"', CMAKE),
+    ("a.yml", "env:\n  TORCH_CUDA_ARCH_LIST: 8.0 9.0  # ours", TORCH),
+    ("a.yml", "env:\n  TORCH_CUDA_ARCH_LIST: >-\n    8.0\n    9.0\n  B: 1", TORCH),
+    ("a.yml", "env:\n  TORCH_CUDA_ARCH_LIST: &list '8.0 9.0'", TORCH),
+    ("a.yml", "torch_cuda_arch_list:\n  - '8.0 9.0'\nother: 1", TORCH),
+    ("a.yml", "torch_cuda_arch_list:\n  description: GPUs\n  default: '8.0 9.0'", TORCH),
+    ("a.yml", "environment:\n  - TORCH_CUDA_ARCH_LIST=8.0 9.0", TORCH),
+    ("spack.yaml", "packages:\n  all:\n    variants: cuda_arch=80,90", CMAKE),
+    ("CMakeLists.txt", 'set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs")', CMAKE),
+    ("CMakeLists.txt", 'SET(CMAKE_CUDA_ARCHITECTURES\n  80 # A100\n  "90")', CMAKE),
+    ("a.cmake", 'set(ENV{CUDAARCHS} "80;90")', CMAKE),
+    (
+        "a.cmake",
+        'set_target_properties(a PROPERTIES\n  CUDA_ARCHITECTURES "80;90"\n  CXX_STANDARD 17)',
+        CMAKE,
+    ),
+    ("a.cmake", "set_property(TARGET a PROPERTY CUDA_ARCHITECTURES 80 90)", CMAKE),
+    ("a.cmake", 'set(TORCH_CUDA_ARCH_LIST "8.0 9.0")', TORCH),
+    ("CMakePresets.json", '{"CMAKE_CUDA_ARCHITECTURES": "80;90"}', CMAKE),
+    ("CMakePresets.json", '{"CMAKE_CUDA_ARCHITECTURES": {"type": "STRING", "value": "80;90"}}', CMAKE),
+    ("Makefile", "TORCH_CUDA_ARCH_LIST ?= 8.0 9.0", TORCH),
+    ("Makefile", "F = -gencode arch=compute_80,code=sm_80 \\\n  -gencode arch=compute_90,code=sm_90", TORCH),
+    ("a.py", 'os.environ["TORCH_CUDA_ARCH_LIST"] = "8.0 9.0"', TORCH),
+    ("a.py", 'os.environ.setdefault(\n    "TORCH_CUDA_ARCH_LIST", "8.0;9.0"\n)', TORCH),
+    ("a.py", 'os.environ["TORCH_CUDA_ARCH_LIST"] = (\n    "8.0;9.0"\n)', TORCH),
+    (
+        "a.py",
+        'F = [\n  "-gencode", "arch=compute_80,code=sm_80",\n  "-gencode=arch=compute_90,code=sm_90",\n]',
+        TORCH,
+    ),
+    ("a.py", 'f(flags="-gencode arch=compute_80,code=sm_80", verbose=True)', "sm_80"),
+    ("a.py", 'f.append("-gencode")\nf.append("arch=compute_80,code=sm_80")', "sm_80"),
+    ("pyproject.toml", '[tool.scikit-build]\ncmake.define.CMAKE_CUDA_ARCHITECTURES = ["80", "90"]', CMAKE),
+    ("a.hcl", 'variable "TORCH_CUDA_ARCH_LIST" {\n  default = "8.0 9.0"\n}', TORCH),
+    ("a.eb", "cuda_compute_capabilities = [\n    '8.0',  # A100\n    '9.0',\n]", EASYBUILD),
+    ("README.md", 'Set `FLASHINFER_CUDA_ARCH_LIST="8.0 9.0"` first.', "sm_80 sm_90a"),
+    ("guide.rst", "Compile with nvcc -arch=sm_80.", "sm_80 compute_80"),
+    ("guide.md", "Set TORCH_CUDA_ARCH_LIST=8.0, then build.", "sm_80"),
+]
+
+
+@pytest.mark.parametrize(("name", "text", "images"), LISTS)
+@pytest.mark.parametrize("saved", ["plain", "by Windows"])
+def test_a_literal_list_is_found_and_passes(lint, name, text, images, saved):
+    if saved != "plain":
+        text = ("" if text.startswith("#!") else "\ufeff") + text.replace("\n", "\r\n") + "\r\n"
+    report = lint({name: text.encode()}, toolkit="13.0")
+    assert [" ".join(map(str, found.images)) for found in report.lists] == [images]
+    assert report.findings == ()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.sh", 'export TORCH_CUDA_ARCH_LIST="$BASE;7.0"'),
+        ("a.sh", 'export TORCH_CUDA_ARCH_LIST="7.0;"$MORE'),
+        ("a.sh", "export TORCH_CUDA_ARCH_LIST=7.${MINOR}"),
+        ("a.sh", "export TORCH_CUDA_ARCH_LIST=$(detect 7.0)"),
+        ("a.sh", 'export TORCH_CUDA_ARCH_LIST=""'),
+        ("a.sh", '# export TORCH_CUDA_ARCH_LIST="7.0,7.5"'),
+        ("a.sh", 'if [ "$TORCH_CUDA_ARCH_LIST" = "7.0" ]; then :; fi'),
+        ("a.sh", 'echo "${TORCH_CUDA_ARCH_LIST/7.0/}"'),
+        ("a.sh", 'MY_TORCH_CUDA_ARCH_LIST="7.0,7.5"'),
+        ("a.sh", "nvcc -arch=sm_${CC} -gencode arch=compute_7$M,code=sm_7$M"),
+        ("a.sh", "clang -arch x86_64 && ./run --arch=sm_70 -arch 70 && tool -code 70"),
+        ("a.sh", "python build.py --cuda_compute_capabilities=sm_70,compute_90 cuda_arch=7.0"),
+        ("a.sh", "cmake -DCMAKE_CUDA_ARCHITECTURES=RAPIDS -DCMAKE_CUDA_ARCHITECTURES=NATIVE"),
+        ("a.sh", "sed -i 's/-gencode arch=compute_70,code=sm_70//' Makefile"),
+        ("a.sh", "grep -q -- -arch=sm_70 build.log"),
+        ("a.bat", "REM set TORCH_CUDA_ARCH_LIST=7.0"),
+        ("a.yml", "TORCH_CUDA_ARCH_LIST: ${{ matrix.arch }} 7.0"),
+        ("a.yml", "TORCH_CUDA_ARCH_LIST: 7.0 ${{ matrix.arch }}"),
+        ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 70 ${MORE})"),
+        ("a.cmake", "list(REMOVE_ITEM CMAKE_CUDA_ARCHITECTURES 70)"),
+        ("a.cmake", 'string(REPLACE "-gencode arch=compute_70,code=sm_70" "" F "${F}")'),
+        ("a.cmake", 'set(CUDA_ARCHITECTURES "7.0 7.5")'),
+        ("a.cmake", "#[[\nset(CMAKE_CUDA_ARCHITECTURES 70)\n]]"),
+        ("a.py", 'env["TORCH_CUDA_ARCH_LIST"] = "7.0 " + more'),
+        ("a.py", 'env["TORCH_CUDA_ARCH_LIST"] = "7.0,7.5".replace(",", ";")'),
+        ("a.py", 'env["TORCH_CUDA_ARCH_LIST"] = (\n  "7.0 "\n  "7.5"\n)'),
+        ("a.py", 'env["TORCH_CUDA_ARCH_LIST"] = f"7.{minor}"'),
+        ("a.py", 'show(os.getenv("TORCH_CUDA_ARCH_LIST", "Not Set"))'),
+        (
+            "a.py",
+            'f = ["-arch=sm_%d" % n, "-arch=sm_7" + m, "-gencode=arch=compute_{0},code=sm_{0}".format(n)]',
+        ),
+        ("a.py", 'flags.remove("-gencode=arch=compute_70,code=sm_70")'),
+        ("a.py", 'if "-arch=sm_70" in flags: pass'),
+        ("package.py", 'conflicts("+cuda cuda_arch=70", when="@2:")'),
+        ("README.md", 'nvcc -arch=sm_XX, -arch=sm_7x or TORCH_CUDA_ARCH_LIST="7.0 ...", CUDAARCHS=<arch>'),
+        ("CHANGELOG.md", "Dropped `-arch=sm_70`."),
+        ("a.cu", "// nvcc -arch=sm_70"),
+        ("notes", "nvcc -arch=sm_70"),
+    ],
+)
+def test_what_is_no_literal_list_is_left_alone(lint, name, text):
+    report = lint({name: text}, toolkit="13.0")
+    assert (report.lists, report.findings) == ((), ())
+
+
+def test_lists_built_at_run_time_are_counted(lint):
+    assert lint({"a.sh": "TORCH_CUDA_ARCH_LIST=$A\nnvcc -arch=sm_$B\n"}).skipped == 2
+
+
+def test_a_matrix_holds_one_list_for_each_job(lint):
+    report = lint({"a.yml": 'matrix:\n  TORCH_CUDA_ARCH_LIST: ["7.0 7.5", "11.0"]'})
+    assert [found.text for found in report.lists] == ["11.0", "7.0 7.5"]
