@@ -22,7 +22,7 @@ from cuspect.trace.read.archive import (
     read_blocks,
     read_index,
     reading,
-    unpack,
+    unpack_batches,
     write_archive,
 )
 from cuspect.trace.read.sources import (
@@ -106,7 +106,7 @@ def header_paths(unit: UnitDigest) -> list[str]:
     """Every header that the compile read, absolute where its working directory is known."""
     details = {
         detail
-        for batch in unpack(unit.blocks)
+        for batch in unpack_batches(unit.blocks)
         for name, detail in zip(batch.name.tolist(), batch.details, strict=True)
         if batch.names[name] in HEADERS
     }

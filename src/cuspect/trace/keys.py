@@ -8,7 +8,8 @@ from cuspect.names import demangle, short_name
 _VERSIONED = r"(?:THRUST|CUB|_V)_\d{6}|_INTERNAL_|_GLOBAL__N_"
 _UNSTABLE_NAMESPACE = re.compile(rf"\b(?:(?:{_VERSIONED})\w*|__\d+|__version_bump_\w+)::")
 _UNSTABLE_COMPONENT = re.compile(rf"([1-9]\d{{1,2}})(?={_VERSIONED})")
-_STATIC_PREFIX = re.compile(r"^__nv_static_(\d+)_")
+_STATIC_PREFIX = re.compile(r"^__nv_static_(\d{1,4})_")
+_RUN_NUMBER = re.compile(r"_INTERNAL_\w{1,300}?_[0-9a-f]{8}_\d")
 _ANONYMOUS = re.compile(r"<unnamed>::|\(anonymous namespace\)::")
 # In `operator<<int>` the second bracket opens the template arguments.
 _TOKEN = re.compile(r"\boperator ?(?:\(\)|<=>|<<=?(?!\w)|>>=?|[<>]=?|->\*?)|->|[<>()]")
@@ -16,15 +17,25 @@ _TOKEN = re.compile(r"\boperator ?(?:\(\)|<=>|<<=?(?!\w)|>>=?|[<>]=?|->\*?)|->|[
 
 def fold(text: str) -> str:
     """Drop namespaces that carry a library version, a list of architectures or a per-run number."""
-    if static := _STATIC_PREFIX.match(text):
-        text = text[static.end() + int(static[1]) :]
-    if not text.startswith(("_Z", "__Z")):
+    text = _without_static_prefix(text)
+    if not text.startswith("_Z"):
         return _UNSTABLE_NAMESPACE.sub("", text)
     pieces, position = [], 0
     while component := _UNSTABLE_COMPONENT.search(text, position):
         pieces.append(text[position : component.start()])
         position = component.end() + int(component[1])
     return "".join(pieces) + text[position:]
+
+
+def _without_static_prefix(symbol: str) -> str:
+    """With -dc, a static kernel's symbol begins with a length and a unique name for its unit."""
+    static = _STATIC_PREFIX.match(symbol)
+    return symbol[static.end() + int(static[1]) + 1 :] if static else symbol
+
+
+def has_run_number(symbol: str) -> bool:
+    """Whether the symbol's internal namespace ends in a number that differs on every run."""
+    return bool(_RUN_NUMBER.search(symbol))
 
 
 def qualified_name(signature: str) -> str:
@@ -59,11 +70,13 @@ def template_name(primary: str) -> str:
 
 @lru_cache(maxsize=1 << 10)
 def kernel_name(symbol: str) -> str:
-    return fold(short_name(symbol))
+    return fold(short_name(_without_static_prefix(symbol)))
 
 
 @lru_cache(maxsize=256)
 def readable(detail: str) -> str:
     """A specialisation without its repeated primary template, or a demangled symbol."""
     _, bracket, specialisation = detail.partition(" [")
-    return fold(specialisation[:-1] if bracket and detail.endswith("]") else demangle(detail))
+    return fold(
+        specialisation[:-1] if bracket and detail.endswith("]") else demangle(_without_static_prefix(detail))
+    )

@@ -22,8 +22,8 @@ class Place(NamedTuple):
 
     def spell(self, path: str) -> str:
         """Relative for a file of the project, and otherwise absolute where that can be known."""
-        folder, name = os.path.split(path)
-        return _folder(self, folder) + name
+        folder, slash, name = path.rpartition("/")
+        return _folder(self, folder + slash) + name
 
 
 @lru_cache(maxsize=1 << 12)

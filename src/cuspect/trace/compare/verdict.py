@@ -60,16 +60,19 @@ def judge(unit: Unit, limits: Limits, unit_count: int) -> Change | None:
 
 
 def _by_work(unit: Unit, limits: Limits) -> _Judgement | None:
-    """No time enters this decision. If repeats differ in their work, the closest two decide."""
+    """Counts decide. If repeats differ in their work, the closest two are taken."""
     growth = min((new.work - old.work for old in unit.base for new in unit.current), key=abs)
     share = growth / max(unit.base[0].work, 1)
     if abs(growth) < limits.floor or abs(share) <= limits.share:
         return None
     aligned, sign = unit.aligned, 1 if growth > 0 else -1
+    seconds = aligned.price()
+    if sign * seconds < 0:  # many cheap pieces were traded for a few costly ones, so the count misleads
+        return None
     causes = aligned.leading(
         sign * aligned.growth(TOTAL_WORK), sign * aligned.growth(OWN_WORK) > 0, MAX_CAUSES
     )
-    return _Judgement("work", share, aligned.price(), causes, _architecture_change(unit, sign))
+    return _Judgement("work", share, seconds, causes, _architecture_change(unit, sign))
 
 
 def _architecture_change(unit: Unit, sign: int) -> str:

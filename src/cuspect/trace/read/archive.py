@@ -17,8 +17,8 @@ import zstandard
 from cuspect.errors import InputError
 from cuspect.files import StrPath
 from cuspect.trace.numbering import Integers
+from cuspect.trace.packing import pack, unpack
 from cuspect.trace.read.batch import Batch, Facts
-from cuspect.trace.read.chrome import MAX_PIECE_BYTES
 
 VERSION = 1
 
@@ -26,7 +26,6 @@ _MAGIC = b"cuspect digest "
 _TRAILER_BYTES = 8
 _LEVEL = 9
 _BLOCK_BYTES = 8 << 20
-_MAX_BLOCK_BYTES = 4 * MAX_PIECE_BYTES
 
 
 class UnitDigest(NamedTuple):
@@ -69,14 +68,14 @@ class Packer:
 
     def blocks(self) -> list[bytes]:
         if self._pending:
-            self._blocks.append(_compress(self._pending))
+            self._blocks.append(pack(self._pending, _LEVEL))
             self._pending, self._pending_bytes = [], 0
         return self._blocks
 
 
-def unpack(blocks: Iterable[bytes]) -> Iterator[Batch]:
+def unpack_batches(blocks: Iterable[bytes]) -> Iterator[Batch]:
     for block in blocks:
-        for columns in msgspec.msgpack.decode(_decompress(block), type=list[_Columns]):
+        for columns in unpack(block, list[_Columns]):
             planes = (columns.name, columns.end_step, columns.duration, columns.lane)
             name, steps, duration, lane = (_from_planes(plane, len(columns.details)) for plane in planes)
             if len(name) and (min(name.min(), duration.min()) < 0 or name.max() >= len(columns.names)):
@@ -104,7 +103,7 @@ def write_archive(units: Iterable[UnitDigest], path: Path) -> None:
                 Entry(unit.facts, [(file.tell(), file.write(block)) for block in unit.blocks])
                 for unit in units
             ]
-            size = file.write(_compress(index))
+            size = file.write(pack(index, _LEVEL))
             file.write(size.to_bytes(_TRAILER_BYTES, "little"))
         partial.replace(path)
     finally:
@@ -123,7 +122,7 @@ def read_index(path: StrPath) -> list[Entry]:
             raise InputError(f"{path} is a digest of version {version}; upgrade cuspect to read it")
         end = file.seek(-_TRAILER_BYTES, os.SEEK_END)
         size = int.from_bytes(file.read(), "little")
-        return msgspec.msgpack.decode(_decompress(_read(file, end - size, size)), type=list[Entry])
+        return unpack(_read(file, end - size, size), list[Entry])
 
 
 def read_blocks(path: StrPath, extents: list[tuple[int, int]]) -> Iterator[bytes]:
@@ -145,13 +144,3 @@ def _read(file: IO[bytes], offset: int, size: int) -> bytes:
         raise ValueError("it is truncated")
     file.seek(offset)
     return file.read(size)
-
-
-def _compress(value: object) -> bytes:
-    return zstandard.ZstdCompressor(_LEVEL, write_checksum=True).compress(msgspec.msgpack.encode(value))
-
-
-def _decompress(block: bytes) -> bytes:
-    if zstandard.frame_content_size(block) > _MAX_BLOCK_BYTES:
-        raise ValueError(f"a block is larger than the limit of {_MAX_BLOCK_BYTES >> 20} MiB")
-    return zstandard.decompress(block)

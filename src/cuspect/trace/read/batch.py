@@ -1,13 +1,15 @@
 """The form in which every reader hands over a trace."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from cuspect.errors import InputError
 from cuspect.trace.numbering import Integers
 from cuspect.trace.paths import Place
+
+Number = TypeVar("Number", int, Integers)
 
 
 class NotATraceError(InputError):
@@ -66,7 +68,7 @@ class Facts(msgspec.Struct, omit_defaults=True):
         self.trees = (*(tree for tree in self.trees if tree[1] and tree[0] != root), (root, ""))
 
 
-def lane_number(pid: int, tid: int) -> int:
+def lane_number(pid: Number, tid: Number) -> Number:
     return (pid & 0x7FFFFFFF) << 32 | tid & 0xFFFFFFFF
 
 

@@ -1,26 +1,28 @@
 """Reads the Chrome trace JSON of nvcc and clang a piece at a time, so that memory stays flat."""
 
 import re
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import compress
+from operator import attrgetter
 from typing import IO
 
 import msgspec
 import numpy as np
 
-from cuspect.errors import LimitError
 from cuspect.trace.events import KERNEL, PTXAS, TEMPORARY_DETAIL, phase_of
-from cuspect.trace.numbering import Integers, Numbering
+from cuspect.trace.numbering import Numbering
 from cuspect.trace.read.batch import Batch, Facts, IncompleteTraceError, Lane, NotATraceError, lane_number
 
 PIECE_BYTES = 1 << 20
-MAX_PIECE_BYTES = 64 << 20
+MAX_PIECE_BYTES = 32 << 20
 
 _BETWEEN_EVENTS = re.compile(rb'\}\s{0,200},(?=\s{0,200}\{\s{0,200}")')
 _OPENING, _CLOSING = b'{"traceEvents":[', b"]}"
-_TRACE_START = re.compile(rb'\s*\{.*?"(?:traceEvents|inputFiles)"', re.DOTALL)
-_COMPILER_WORDS = re.compile(rb'"inputFiles"|"detail"|"ExecuteCompiler"')
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+_TRACE_START = re.compile(rb'\s*\{(?:\s*"otherData"|.*?"traceEvents"\s*:)', re.DOTALL)
+_COMPILER_WORDS = re.compile(rb'"inputFiles"|\(preprocessing|"ExecuteCompiler"|"Instantiat')
+_NOT_A_TRACE = "it is neither a digest nor a time trace of nvcc or clang"
 _ARCHITECTURE_LABEL = re.compile(r" \[(\w+_\d+\w*)\]$")
 
 
@@ -32,12 +34,12 @@ class _Arguments(msgspec.Struct, frozen=True, gc=False):
 class _Event(msgspec.Struct, gc=False):
     # In the order in which nvcc writes them, which decodes fastest.
     args: _Arguments = _Arguments()
-    dur: float = -1
+    dur: int | float = -1
     name: str = ""
     ph: str = "X"
     pid: int = 0
     tid: int = 0
-    ts: float = -1
+    ts: int | float = -1
 
 
 class _OtherData(msgspec.Struct, rename="camel"):
@@ -70,15 +72,25 @@ def read_batches(file: IO[bytes], facts: Facts) -> Iterator[Batch]:
         facts.source = facts.source or next((source for source, architecture in labels if architecture), "")
         yield batch
     if not facts.source and not any(map(phase_of, reader.names)):
-        raise NotATraceError("it holds no event of nvcc or clang")
+        raise NotATraceError(_NOT_A_TRACE)
 
 
 def _pieces(file: IO[bytes]) -> Iterator[_Piece]:
-    pending = file.read(PIECE_BYTES).removeprefix(_BYTE_ORDER_MARK)
-    if not pending:
+    start = file.read(PIECE_BYTES).removeprefix(BOM_UTF8)
+    if not start:
         raise IncompleteTraceError("it is empty")
-    if not (_TRACE_START.match(pending) and _COMPILER_WORDS.search(pending)):
-        raise NotATraceError("it is not a time trace of nvcc or clang")
+    if not _TRACE_START.match(start):
+        raise NotATraceError(_NOT_A_TRACE)
+    try:
+        yield from _decode_in_pieces(start, file)
+    except msgspec.ValidationError as error:
+        # Profilers write the same format, with other types in its fields.
+        if _COMPILER_WORDS.search(start):
+            raise IncompleteTraceError(f"it is damaged ({error})") from error
+        raise NotATraceError(_NOT_A_TRACE) from error
+
+
+def _decode_in_pieces(pending: bytes, file: IO[bytes]) -> Iterator[_Piece]:
     opening = b""
     while block := file.read(PIECE_BYTES):
         cut = _BETWEEN_EVENTS.search(block)
@@ -88,7 +100,7 @@ def _pieces(file: IO[bytes]) -> Iterator[_Piece]:
             yield piece
             opening, pending = _OPENING, block[cut.end() :]
         elif len(pending) > MAX_PIECE_BYTES:
-            raise LimitError(f"no complete event was found in {MAX_PIECE_BYTES >> 20} MiB of it")
+            raise IncompleteTraceError(f"no event ends within the limit of {MAX_PIECE_BYTES >> 20} MiB")
         else:
             pending += block + file.read(len(pending))
     piece = _try_decode(opening + pending)
@@ -100,8 +112,8 @@ def _pieces(file: IO[bytes]) -> Iterator[_Piece]:
 def _try_decode(text: bytes) -> _Piece | None:
     try:
         return _decode(text)
-    except msgspec.ValidationError as error:
-        raise NotATraceError(f"it is not a time trace of nvcc or clang: {error}") from error
+    except msgspec.ValidationError:
+        raise
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
 
@@ -113,25 +125,27 @@ class _Reader:
         self.open_events: defaultdict[int, list[_Event]] = defaultdict(list)
 
     def batch(self, events: list[_Event]) -> Batch:
-        timed = [event for event in events if event.dur >= 0 and event.ts >= 0 and event.ph == "X"]
+        timed = [event for event in events if event.ph == "X"]
         if len(timed) < len(events):
             timed += filter(None, map(self.untimed, [event for event in events if event.ph != "X"]))
-        names = [event.name for event in timed]
-        if unwanted := {name for name in set(names) if _is_unwanted(name)}:
-            timed = [event for event in timed if event.name not in unwanted]
-            names = [event.name for event in timed]
-        name = self.names.numbers(names)
+        name = self.names.numbers([event.name for event in timed])
         details = [event.args.detail for event in timed]
         for special in self.names.keys() & (KERNEL, *TEMPORARY_DETAIL):
             for index in np.flatnonzero(name == self.names[special]).tolist():
                 details[index] = timed[index].args.name if special == KERNEL else ""
         try:
-            with np.errstate(invalid="raise"):
-                start = np.array([event.ts for event in timed], float).astype(np.int64)
-                duration = np.array([event.dur for event in timed], float).astype(np.int64)
-        except FloatingPointError as error:
-            raise NotATraceError("its times are out of range") from error
-        return Batch(list(self.names), name, start, duration, _lanes(timed), details)
+            start, duration, pid, tid = (
+                np.fromiter(map(attrgetter(field), timed), np.int64, len(timed))
+                for field in ("ts", "dur", "pid", "tid")
+            )
+        except OverflowError as error:
+            raise IncompleteTraceError("it holds a number that is out of range") from error
+        columns = (name, start, duration, lane_number(pid, tid))
+        kept = np.array(list(map(_is_event, self.names)), bool)[name] & (start >= 0) & (duration >= 0)
+        if kept.all():
+            return Batch(list(self.names), *columns, details)
+        name, start, duration, lane = (column[kept] for column in columns)
+        return Batch(list(self.names), name, start, duration, lane, list(compress(details, kept.tolist())))
 
     def untimed(self, event: _Event) -> _Event | None:
         """Note a lane's names, and join the beginning and the end of one of clang's headers."""
@@ -149,13 +163,6 @@ class _Reader:
         return None
 
 
-def _lanes(events: list[_Event]) -> Integers:
-    pids, tids = [event.pid for event in events], [event.tid for event in events]
-    if events and pids.count(pids[0]) == tids.count(tids[0]) == len(events):
-        return np.full(len(events), lane_number(pids[0], tids[0]))
-    return np.fromiter(map(lane_number, pids, tids), np.int64, len(events))
-
-
-def _is_unwanted(name: str) -> bool:
+def _is_event(name: str) -> bool:
     """clang adds up each kind of event in a row named `Total ...`."""
-    return not name or (name.startswith("Total ") and name not in PTXAS)
+    return bool(name) and (name in PTXAS or not name.startswith("Total "))

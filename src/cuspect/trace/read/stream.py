@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
+from io import BufferedReader
 from typing import IO
 
 import msgspec
@@ -12,7 +13,7 @@ import zstandard
 
 from cuspect.errors import InputError, LimitError
 from cuspect.findings import Finding
-from cuspect.trace.read.archive import read_blocks, reading, unpack
+from cuspect.trace.read.archive import read_blocks, reading, unpack_batches
 from cuspect.trace.read.batch import Batch, Facts, IncompleteTraceError, NotATraceError
 from cuspect.trace.read.chrome import read_batches
 from cuspect.trace.read.preprocessed import count_kept_lines
@@ -72,7 +73,7 @@ class Stream:
                 yield from read_batches(file, self.facts)
         else:
             with reading(path):
-                yield from unpack(read_blocks(path, extents))
+                yield from unpack_batches(read_blocks(path, extents))
 
 
 def skipped_finding(facts: Facts, path: str) -> list[Finding]:
@@ -89,7 +90,8 @@ def _open(path: str) -> Iterator[IO[bytes]]:
         with open(path, "rb") as file:
             start = file.peek(8)
             module = next((name for magic, name in _DECOMPRESSORS.items() if start.startswith(magic)), None)
-            yield import_module(module).open(file, "rb") if module else file
+            # The buffer fills each read, even across the frames that parallel compressors write.
+            yield BufferedReader(import_module(module).open(file, "rb")) if module else file
     except (OSError, EOFError, lzma.LZMAError, zlib.error, zstandard.ZstdError) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"cannot read {path}: {error.strerror}") from error

@@ -22,6 +22,7 @@ _OPTIMIZER = ("OptFunction", "NVVM Optimizer", "Optimizer")
 _KNOWN_EVENTS = "\n".join(
     (*events.KINDS, *events.PTXAS, *events.FRONT_END, *_CODE_GENERATION, *_OPTIMIZER, "cudafe++")
 )
+_PLAIN_WORDS = re.compile(r"[\w :|<>,/-]+", re.ASCII)
 _NESTED_NAME = re.compile(r"N[KVrRO]*(?=\d)")
 _COMPONENT_LENGTH = re.compile(r"\d{1,6}")
 
@@ -33,6 +34,13 @@ class Filter(NamedTuple):
     description: str
     pattern: re.Pattern[str]
     searches_details: bool = False
+
+    def search_details(self, details: list[str]) -> list[bool]:
+        if not _PLAIN_WORDS.fullmatch(self.pattern.pattern):
+            return [bool(self.pattern.search(detail)) for detail in details]
+        # Many times faster than a regular expression that ignores case.
+        words = self.pattern.pattern.lower().split("|")
+        return [any(map(detail.lower().__contains__, words)) for detail in details]
 
 
 def _named(label: str, description: str, names: tuple[str, ...]) -> Filter:

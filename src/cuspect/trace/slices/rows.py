@@ -34,9 +34,12 @@ def unit_rows(slices: Sequence[Slice], unit: SlicedUnit, base: SlicedUnit | None
 
 
 def _compare(slices: Sequence[Slice], base: SlicedUnit, current: SlicedUnit) -> list[Integers]:
-    before, after = base.keys.identities(current.keys), current.keys.identities(base.keys)
+    before, numbered_before = base.keys.identities(current.keys)
+    after, numbered_after = current.keys.identities(base.keys)
     before[-1] = after[-1]  # the unit as a whole, whatever each side calls its source
-    shared_before, shared_after = np.isin(before, after), np.isin(after, before)
+    # Numbered symbols get rows, but their time also stays in their parents, whose rows then equal CCCL's.
+    shared_before = np.isin(before, after) & ~numbered_before
+    shared_after = np.isin(after, before) & ~numbered_after
     compared = []
     for index, wanted in enumerate(slices):
         old = _rows(base, index, wanted, before, shared_before)

@@ -109,10 +109,9 @@ class Scanner:
 
 
 def _passes(wanted: Slice, event: str, details: list[str], symbols: list[str]) -> Flags:
-    search = wanted.filter.pattern.search
-    passes = np.full(len(details), bool(search(event)))
+    passes = np.full(len(details), bool(wanted.filter.pattern.search(event)))
     if wanted.filter.searches_details and not passes.all():
-        passes = np.array([bool(search(detail)) for detail in details])
+        passes = np.array(wanted.filter.search_details(details))
     if wanted.scope and event in SYMBOL_EVENTS and passes.any():
         verdicts = {symbol: in_scope(wanted.scope, symbol) for symbol in set(symbols)}
         passes &= np.array([verdicts[symbol] for symbol in symbols])

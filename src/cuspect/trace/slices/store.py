@@ -8,8 +8,9 @@ from typing import IO
 import numpy as np
 
 from cuspect.trace.numbering import Integers
+from cuspect.trace.packing import unpack
 from cuspect.trace.slices.rows import HASH, SOURCES, TEXT, combine
-from cuspect.trace.slices.texts import Block, Key, unpack_keys
+from cuspect.trace.slices.texts import Block, Key
 
 _PARTS = 32
 _ROWS_MERGED_AT_ONCE = 200_000
@@ -50,7 +51,7 @@ class TextStore:
         for number in sorted(numbers):
             block = bisect_right(self._firsts, number) - 1
             if block != open_block:
-                open_block, keys = block, unpack_keys(_read(self._file, *self._extents[block]))
+                open_block, keys = block, unpack(_read(self._file, *self._extents[block]), list[Key])
             found[number] = keys[number - self._firsts[block]]
         return found
 

@@ -4,25 +4,18 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
-import zstandard
 
-from cuspect.trace.keys import fold
+from cuspect.trace.keys import fold, has_run_number
 from cuspect.trace.numbering import Flags, Integers, joined
+from cuspect.trace.packing import pack, unpack
 
 Key = tuple[str, str]  # the name of the event, and its text
-
-_decode = msgspec.msgpack.Decoder(list[Key]).decode
 
 
 class Block(NamedTuple):
     first: int
     data: bytes
-
-
-def unpack_keys(data: bytes) -> list[Key]:
-    return _decode(zstandard.decompress(data))
 
 
 class KeyWriter:
@@ -35,7 +28,7 @@ class KeyWriter:
 
     def add(self, keys: list[Key]) -> None:
         if keys:
-            self._blocks.append(Block(self.count, zstandard.compress(msgspec.msgpack.encode(keys), 1)))
+            self._blocks.append(Block(self.count, pack(keys, level=1)))
             # Workers are forked, so they all share the seed of `hash`.
             self._hashes.append(np.fromiter(map(hash, keys), np.int64, len(keys)))
             self.count += len(keys)
@@ -49,14 +42,18 @@ class KeyTable(NamedTuple):
     blocks: list[Block]
     roots: list[str]
 
-    def identities(self, other: "KeyTable") -> Integers:
-        """Hashes under which keys match `other`'s. Only those that do not match as they are get folded."""
-        identities = self.hashes.copy()
+    def identities(self, other: "KeyTable") -> tuple[Integers, Flags]:
+        """Hashes under which keys match `other`'s, and which keys bear a number unique to their run.
+
+        Folding is slow, so it is kept for the keys that do not match as they are.
+        """
+        identities, numbered = self.hashes.copy(), np.zeros(len(self.hashes), bool)
         for number, (event, text) in self._keys(~np.isin(self.hashes, other.hashes)):
             for root in self.roots:
                 text = text.replace(root, "")
             identities[number] = hash((event, fold(text)))
-        return identities
+            numbered[number] = has_run_number(text)
+        return identities, numbered
 
     def _keys(self, wanted: Flags) -> Iterator[tuple[int, Key]]:
         firsts = [block.first for block in self.blocks]
@@ -64,5 +61,5 @@ class KeyTable(NamedTuple):
         for number in np.flatnonzero(wanted).tolist():
             if number >= first + len(keys):
                 first, data = self.blocks[bisect_right(firsts, number) - 1]
-                keys = unpack_keys(data)
+                keys = unpack(data, list[Key])
             yield number, keys[number - first]
