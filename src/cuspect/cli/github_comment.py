@@ -1,8 +1,9 @@
 import argparse
 import os
+import sys
 
 from cuspect.cli.output import add_format_options, emit
-from cuspect.files import read_text
+from cuspect.files import MAX_TEXT_BYTES, read_text
 from cuspect.findings import Finding
 from cuspect.github.comment import STATUSES, post_comment
 from cuspect.render.github_view import comment_view
@@ -32,17 +33,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    path = "/dev/stdin" if arguments.report == "-" else arguments.report
-    present = path is not None and os.path.lexists(path)
+    # A cancelled run may have left half a file, and its report is not used.
+    report = None if arguments.status == "cancelled" else _read(arguments.report)
     result = post_comment(
-        read_text(path) if present else None,
+        report,
         key=arguments.key,
         status=arguments.status,
         number=arguments.number,
         event=arguments.event,
         author=arguments.author,
     )
-    if not present and arguments.status == "success":
-        missing = Finding("comment-no-report", "warning", "The run succeeded, but gave no report.", path=path)
+    if report is None and arguments.status == "success":
+        missing = Finding("comment-no-report", "warning", "The run succeeded, but gave no report.", path=arguments.report)
         result = result._replace(findings=(missing, *result.findings))
     return emit(arguments, result, comment_view)
+
+
+def _read(path: str | None) -> str | None:
+    if path == "-":
+        return sys.stdin.buffer.read(MAX_TEXT_BYTES).decode("utf-8-sig", "replace")
+    return read_text(path) if path and os.path.lexists(path) else None
