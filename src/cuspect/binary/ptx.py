@@ -1,0 +1,29 @@
+"""The directives of PTX text."""
+
+import re
+
+from cuspect.arch.targets import Capability, Target
+from cuspect.arch.versions import Version
+from cuspect.binary.fatbin import Image
+
+HEAD_BYTES = 1 << 16
+
+_COMMENT = rb"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
+_PREAMBLE = rb"\.version\s+(\d\d?)\.(\d\d?)\s+\.target\s+(?:\w+\s*,\s*){0,4}(?:sm|compute)_(\d{2,3})([af]?)\b"
+
+
+def read_image(head: bytes) -> Image | None:
+    """None when the text does not begin as a PTX module must."""
+    match = re.match(_PREAMBLE, re.sub(_COMMENT, b" ", head.removeprefix(b"\xef\xbb\xbf")).lstrip())
+    if match is None:
+        return None
+    target = Target("ptx", Capability.of(int(match[3])), match[4].decode())
+    return Image(target, Version(int(match[1]), int(match[2])))
+
+
+def find_kernels(text: bytes) -> list[bytes]:
+    return re.findall(rb"\.entry\s+([\w$]+)[\s(]", text)
+
+
+def defines_functions(text: bytes) -> bool:
+    return b".visible .func" in text

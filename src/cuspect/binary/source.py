@@ -1,0 +1,107 @@
+"""Bytes by offset, whether they lie in a file, in memory or in a compressed stream."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from cuspect.errors import InputError
+from cuspect.files import StrPath
+
+Fetch = Callable[[int, int], bytes]
+
+_FIRST_WINDOW = 256
+_LARGEST_WINDOW = 1 << 18
+
+
+class Source:
+    """`fetch(size, offset)` works like `os.pread`. Going back is costly unless `seekable`."""
+
+    __slots__ = ("_base", "_fetch", "seekable", "size")
+
+    def __init__(self, fetch: Fetch, size: int, seekable: bool = True, base: int = 0) -> None:
+        self._fetch = fetch
+        self._base = base
+        self.size = size
+        self.seekable = seekable
+
+    @classmethod
+    def of_bytes(cls, data: bytes) -> "Source":
+        return cls(lambda size, offset: data[offset : offset + size], len(data))
+
+    def peek(self, offset: int, size: int) -> bytes:
+        """Up to `size` bytes."""
+        size = min(size, self.size - offset)
+        return self._fetch(size, self._base + offset) if size > 0 else b""
+
+    def read(self, offset: int, size: int, what: str) -> bytes:
+        """Exactly `size` bytes. `what` names them in the error."""
+        self.require(offset, size, what)
+        data = self.peek(offset, size)
+        if len(data) != size:
+            raise InputError(f"truncated: the data ends inside {what}")
+        return data
+
+    def slice(self, offset: int, size: int, what: str) -> "Source":
+        self.require(offset, size, what)
+        return Source(self._fetch, size, self.seekable, self._base + offset)
+
+    def require(self, offset: int, size: int, what: str) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise InputError(
+                f"truncated, or a size is wrong: {what} ends at byte {offset + size:,} of {self.size:,}"
+            )
+
+    def find(self, needle: bytes, start: int, end: int) -> int:
+        """Like `bytes.find`. The window starts small, since the next hit is often adjacent."""
+        window = _FIRST_WINDOW
+        while end - start >= len(needle):
+            data = self.read(start, min(window, end - start), "the file")
+            if (position := data.find(needle)) >= 0:
+                return start + position
+            start += len(data) - len(needle) + 1
+            window = min(window * 16, _LARGEST_WINDOW)
+        return -1
+
+
+class SourceFile(io.RawIOBase):
+    """A source as a file object, for the libraries that read archives."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._source.size)[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._source.peek(self._position, size if size >= 0 else self._source.size)
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+@contextmanager
+def open_source(path: StrPath) -> Iterator[Source]:
+    # Without O_NONBLOCK, opening a FIFO would wait for a writer.
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(0, "not a regular file", os.fspath(path))
+        yield Source(lambda size, offset: os.pread(descriptor, size, offset), status.st_size)
+    finally:
+        os.close(descriptor)

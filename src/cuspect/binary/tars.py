@@ -1,0 +1,45 @@
+"""The members of a tar archive, plain or compressed."""
+
+import bz2
+import lzma
+import tarfile
+from collections.abc import Iterator
+
+import zstandard
+from isal import igzip
+
+from cuspect.binary.formats import Format
+from cuspect.binary.limits import Budget
+from cuspect.binary.source import Source, SourceFile
+from cuspect.binary.stream import Reader, Stream
+from cuspect.errors import InputError
+
+
+def decompress(source: Source, codec: Format, budget: Budget) -> Stream:
+    def start() -> Reader:
+        file = SourceFile(source)
+        if codec == "gzip":
+            return igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
+        if codec == "zstd":
+            return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)  # type: ignore[arg-type]
+        return bz2.BZ2File(file) if codec == "bzip2" else lzma.LZMAFile(file)  # type: ignore[arg-type]
+
+    return Stream(start, budget)
+
+
+def read_members(source: Source) -> Iterator[tuple[str, Source]]:
+    """The regular files. Links are left out, since their targets are members too."""
+    try:
+        with tarfile.open(fileobj=SourceFile(source), mode="r:") as archive:
+            for member in archive:
+                if member.size < 0:
+                    raise InputError(f"member {member.name} has a negative size")
+                if member.issparse():
+                    raise OSError(0, f"member {member.name} is stored sparse; pack it without --sparse")
+                if member.isreg():
+                    yield member.name, source.slice(member.offset_data, member.size, f"member {member.name}")
+            # tarfile takes a damaged or missing header for the end of the archive.
+            if source.peek(archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+                raise InputError(f"truncated or damaged: no tar header at byte {archive.offset:,}")
+    except (tarfile.TarError, ValueError, IndexError, RecursionError) as error:
+        raise InputError(f"the tar archive is truncated or damaged: {error}") from error
