@@ -33,7 +33,7 @@ def test_which_gpus_are_served_and_from_which_driver(text, toolkit, gpu, verdict
 @pytest.mark.parametrize(
     ("text", "toolkit", "code", "severity", "words"),
     [
-        (flags("86", "90a"), "12.8", "arch-specific-fallback", "warning", ["embed compute_90 PTX"]),
+        (flags("86", "90a"), "12.8", "arch-specific-fallback", "warning", ["code=compute_90"]),
         (flags("70"), "13.0", "arch-unbuildable-target", "error", ["sm_75", "CUDA 12.9"]),
         (flags("103"), "12.8", "arch-unbuildable-target", "error", ["needs CUDA 12.9", "write sm_100,"]),
         (flags("110"), "12.9", "arch-unbuildable-target", "error", ["write sm_101"]),

@@ -99,3 +99,7 @@ def test_the_overview_marks_a_dialect_that_leaves_a_gpu_out():
 def test_a_jetson_on_the_wrong_host_is_told():
     [finding] = plan_targets("Thor", toolkit="13.0", host="x86_64").findings
     assert finding.code == "arch-wrong-host"
+
+
+def test_an_empty_gpu_name_does_not_turn_into_a_release():
+    assert cuspect("arch", "plan", "--gpu", "", "--toolkit", "13.0").returncode == 2

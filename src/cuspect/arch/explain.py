@@ -37,9 +37,9 @@ class GpuFacts(NamedTuple):
 
     capability: Capability
     name: str
-    generation: str | None
+    generation: str
     products: tuple[str, ...]
-    first_toolkit: Version | None
+    first_toolkit: Version
     last_toolkit: Version | None
     native: tuple[Target, ...]
     jit: tuple[Target, ...]
@@ -155,8 +155,8 @@ def _explain_gpu(gpu: Gpu, chosen: ChosenToolkit | None) -> TargetExplanation:
     facts = GpuFacts(
         number_in(toolkit, gpu.capability) or gpu.capability,
         gpu.name,
-        GENERATIONS.get(gpu.capability),
-        PRODUCTS.get(gpu.capability, ()),
+        GENERATIONS[gpu.capability],
+        PRODUCTS[gpu.capability],
         capable[0].version,
         None if capable[-1] == known_toolkits()[-1] else capable[-1].version,
         tuple(image for image in fitting if image.kind == "sass"),

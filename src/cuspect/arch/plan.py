@@ -1,6 +1,7 @@
 """Finds the smallest target list that serves a fleet of GPUs."""
 
 import platform
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -113,9 +114,8 @@ def _parse_host(text: str) -> Host:
 
 
 def _parse_fleet(names: Iterable[str]) -> list[Gpu]:
-    return sorted(
-        {parse_gpu(name) for text in names for name in text.replace(";", ",").split(",") if name.strip()}
-    )
+    """Each text may name several GPUs, between commas or semicolons."""
+    return sorted({parse_gpu(name) for text in names for name in re.split("[,;]+", text.strip(" ,;"))})
 
 
 def _release_fleet(toolkit: Toolkit, host: Host) -> list[Gpu]:

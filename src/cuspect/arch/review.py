@@ -16,7 +16,7 @@ def review(found: TargetList, dialect: Dialect, toolkit: Toolkit | None) -> list
     """Every flaw of a list. With no toolkit, only those that hold for all of them."""
     return [
         *build_errors(found, dialect, toolkit),
-        *_useless_fallbacks(found),
+        *_useless_fallbacks(found, dialect),
         *_lone_families(found, dialect),
     ]
 
@@ -129,7 +129,7 @@ def _rejected_pairs(found: TargetList, toolkit: Toolkit | None) -> Iterator[Flaw
             yield Flaw(entry.span, Finding("arch-rejected-pair", "error", message, fix))
 
 
-def _useless_fallbacks(found: TargetList) -> Iterator[Flaw]:
+def _useless_fallbacks(found: TargetList, dialect: Dialect) -> Iterator[Flaw]:
     portable = [image for image in found.images if image.kind == "ptx" and not image.suffix]
     fallbacks = {
         image: entry.span
@@ -142,7 +142,7 @@ def _useless_fallbacks(found: TargetList) -> Iterator[Flaw]:
             continue
         message = f"{image} PTX runs on {image.capability} alone, so it is no fallback for newer GPUs"
         message += f"; they get the older {portable[-1]}" if portable else ""
-        fix = f"embed {image._replace(suffix='')} PTX"
+        fix = f"for plain PTX, add {dialect.write([Build.of(image._replace(suffix=''))])}"
         yield Flaw(span, Finding("arch-specific-fallback", "note" if portable else "warning", message, fix))
 
 

@@ -1,5 +1,6 @@
 """Reads one file and finds its lists."""
 
+import io
 import os
 from collections.abc import Mapping
 
@@ -53,7 +54,7 @@ class Scanner:
         if not any(sign in lower for sign in self._signs):
             return None
         # Lists are ASCII, so a comment in another encoding does no harm.
-        text = data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
         return Source(path, "python" if is_script and "python" in text.partition("\n")[0] else language, text)
 
     def sites(self, source: Source) -> list[Site | None]:

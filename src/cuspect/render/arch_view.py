@@ -7,6 +7,7 @@ from cuspect.arch.choice import ChosenToolkit
 from cuspect.arch.coverage import Coverage
 from cuspect.arch.explain import GpuFacts, TargetExplanation
 from cuspect.arch.plan import Plan, PlannedList
+from cuspect.arch.toolkits import known_toolkits
 from cuspect.render.document import Block, Code, Fields, Findings, Paragraph, Table
 from cuspect.render.wording import counted, tally
 
@@ -31,6 +32,8 @@ def _list_view(result: TargetExplanation) -> Iterator[Block]:
     rows = [(str(each.target), _KINDS[each.kind], str(each.source), each.entry) for each in result.images]
     yield Table(("image", "kind", "compiled from", "entry"), rows, "llln")
     yield _coverage_table(result.gpus)
+    if any(each.kind == "lto" for each in result.images):
+        yield Paragraph("LTO IR serves no GPU until a device link has compiled it.")
     reading = (
         "plain list, where a bare entry is machine code; see --from" if result.dialect == "plain" else None
     )
@@ -39,11 +42,12 @@ def _list_view(result: TargetExplanation) -> Iterator[Block]:
 
 def _gpu_view(result: TargetExplanation, gpu: GpuFacts) -> Iterator[Block]:
     yield Paragraph(f"{gpu.name} has compute capability {gpu.capability} ({gpu.generation}).")
+    floor = " (the oldest known)" if gpu.first_toolkit == known_toolkits()[0].version else ""
     span = f"to {gpu.last_toolkit}" if gpu.last_toolkit else "and later"
     yield Fields(
         [
             ("Products", ", ".join(gpu.products)),
-            ("Own target in", f"CUDA {gpu.first_toolkit} {span}"),
+            ("Own target in", f"CUDA {gpu.first_toolkit}{floor} {span}"),
             ("Toolkit", toolkit_label(result.toolkit)),
             ("Runs natively", _joined(gpu.native)),
             ("Runs by JIT", _joined(gpu.jit)),

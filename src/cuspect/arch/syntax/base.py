@@ -13,6 +13,8 @@ from cuspect.arch.words import guess_target, no_such_target, quoted, split_word
 Reading = Iterator[Entry | Flaw]
 
 _WORD = r"""[^\s,;'"\[\]\ufeff]+"""
+# Past this many bad entries the text is no list, and a suggestion for each would only take time.
+_MOST_UNREADABLE = 20
 _SEPARATOR_NAMES = {" ": "single spaces", ";": "semicolons", ",": "commas"}
 
 
@@ -45,9 +47,16 @@ class Dialect(ABC):
 
 
 def collect(text: str, reading: Reading) -> TargetList:
-    parts = list(reading)
-    entries = tuple(part for part in parts if isinstance(part, Entry))
-    return TargetList(text, entries, tuple(part for part in parts if isinstance(part, Flaw)))
+    entries, flaws, unreadable = [], [], 0
+    for part in reading:
+        if isinstance(part, Entry):
+            entries.append(part)
+        else:
+            flaws.append(part)
+            unreadable += part.fatal
+        if unreadable == _MOST_UNREADABLE:
+            break
+    return TargetList(text, tuple(entries), tuple(flaws))
 
 
 class NumberedDialect(Dialect):

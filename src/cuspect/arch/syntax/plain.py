@@ -1,6 +1,6 @@
 """Lists as people type them, in no build system's dialect. A bare entry is machine code."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from cuspect.arch.builds import Build
 from cuspect.arch.entries import Entry, Flaw, Span, refused
@@ -19,6 +19,12 @@ class Plain(NumberedDialect):
         "-real": ("sass",),
         "-virtual": ("ptx",),
     }
+
+    def spell(self, target: Target) -> str:
+        return target.dotted if target.kind == "sass" else str(target)
+
+    def write(self, builds: Sequence[Build]) -> str:
+        return " ".join(dict.fromkeys(self.spell(build.image) for build in builds))
 
     def read_word(self, word: str, span: Span) -> Reading:
         generation = generation_named(word)
