@@ -81,3 +81,8 @@ def test_the_toolkit_comes_from_the_settings(tmp_path):
     result = cuspect_json("arch", "explain", "7.0+PTX", cwd=tmp_path)
     assert result["toolkit"] == {"version": "12.6", "origin": "settings"}
     assert (result["oldest_driver"], result["oldest_driver_for_jit"]) == (525, 555)
+
+
+def test_no_stand_in_is_offered_that_the_dialect_would_turn_into_something_else():
+    [finding] = explain_targets("10.3", source="flashinfer", toolkit="12.8").findings
+    assert finding.fix == "use a newer toolkit"

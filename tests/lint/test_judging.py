@@ -128,6 +128,8 @@ def test_lists_are_compared_with_the_declared_one_by_meaning(lint):
             "grown.cmake": "set(CMAKE_CUDA_ARCHITECTURES 80)\nlist(APPEND CMAKE_CUDA_ARCHITECTURES 90a)",
             "grown.sh": 'TORCH_CUDA_ARCH_LIST=8.0\nTORCH_CUDA_ARCH_LIST="${TORCH_CUDA_ARCH_LIST};9.0a"',
             "Dockerfile": 'FROM nvidia/cuda:12.4.1-devel\nENV TORCH_CUDA_ARCH_LIST="8.0 9.0a"',
+            "Dockerfile.thor": 'FROM nvidia/cuda:12.9.1-devel\nENV CUDAARCHS="80;90a;101a"',
+            "Dockerfile.old": "FROM nvidia/cuda:11.3.1-devel\nENV TORCH_CUDA_ARCH_LIST=3.5",
             "stale.yml": 'TORCH_CUDA_ARCH_LIST: "8.0+PTX 9.0"',
         }
     )

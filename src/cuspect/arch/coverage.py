@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from cuspect.arch.drivers import known_drivers, oldest_driver_for_machine_code, oldest_driver_for_ptx
 from cuspect.arch.gpus import Gpu
+from cuspect.arch.syntax.base import Dialect
 from cuspect.arch.targets import Capability, Target
 from cuspect.arch.toolkits import Toolkit, known_toolkits
 from cuspect.arch.versions import Version
@@ -42,6 +43,12 @@ def cover(images: Iterable[Target], gpu: Gpu, toolkit: Toolkit) -> Coverage:
     first_to_run = next(driver for driver in known_drivers() if image.runs_on(gpu.capability, driver.cuda))
     oldest = max(floor, first_to_run.branch, first_driver(gpu.capability) or 0)
     return Coverage(gpu.capability, gpu.name, "native" if image.kind == "sass" else "jit", image, oldest)
+
+
+def newest_portable_ptx(toolkit: Toolkit, gpu: Capability, dialect: Dialect) -> Target | None:
+    """What serves a GPU that is newer than the toolkit, if the dialect has PTX."""
+    image = image_picked((target.as_kind("ptx") for target in toolkit.targets if not target.suffix), gpu)
+    return image if image and dialect.can_ask_for(image) else None
 
 
 def toolkits_for(gpu: Capability) -> list[Toolkit]:

@@ -8,9 +8,8 @@ from typing import Literal, NamedTuple
 from cuspect.arch import catalogue
 from cuspect.arch.builds import Build
 from cuspect.arch.choice import ChosenToolkit, choose_toolkit
-from cuspect.arch.coverage import Coverage, cover, image_picked, number_in, shortfall
+from cuspect.arch.coverage import Coverage, cover, image_picked, newest_portable_ptx, number_in, shortfall
 from cuspect.arch.dialects import DIALECTS, dialect_named
-from cuspect.arch.entries import TargetList
 from cuspect.arch.gpus import GENERATIONS, Gpu, family_members, known_gpus, parse_gpu
 from cuspect.arch.syntax.base import Dialect
 from cuspect.arch.targets import Capability, Target
@@ -174,17 +173,11 @@ class _Planner(NamedTuple):
         own = number_in(self.toolkit, gpu)
         known = {*self.toolkit.targets, *(Target("sass", own, suffix) for suffix in ("", "a", "f") if own)}
         fitting = [target for target in known if self.toolkit.builds(target) and target.runs_on(gpu)]
-        if spellable := [target for target in fitting if target in _read_back(target, dialect).images]:
+        if spellable := [target for target in fitting if dialect.can_ask_for(target)]:
             return max(spellable, key=lambda target: self._merit(target, dialect))
-        portable = (target.as_kind("ptx") for target in self.toolkit.targets if not target.suffix)
-        fallback = image_picked(portable, gpu)
-        return fallback if fallback and fallback in _read_back(fallback, dialect).images else None
+        return newest_portable_ptx(self.toolkit, gpu, dialect)
 
     def _merit(self, target: Target, dialect: Dialect) -> tuple[bool, bool, Capability, int]:
-        is_safe = not (self.cautious and _read_back(target, dialect).flaws)
+        is_safe = not (self.cautious and dialect.read_back(target).flaws)
         is_lone_family = target.suffix == "f" and len(family_members(target.capability)) == 1
         return is_safe, not is_lone_family, target.capability, -SUFFIXES[self.features].index(target.suffix)
-
-
-def _read_back(image: Target, dialect: Dialect) -> TargetList:
-    return dialect.read(dialect.write([Build.of(image)]))

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from cuspect.arch.builds import Build
+from cuspect.arch.coverage import newest_portable_ptx, number_in
 from cuspect.arch.entries import Entry, Flaw, TargetList
 from cuspect.arch.existence import is_newer_than_table
 from cuspect.arch.gpus import family_members, gpu_of
 from cuspect.arch.syntax.base import Dialect
-from cuspect.arch.targets import Target
+from cuspect.arch.targets import Capability, Target
 from cuspect.arch.toolkits import Toolkit, toolkits_building
 from cuspect.findings import Finding
 
@@ -35,7 +36,7 @@ def build_errors(found: TargetList, dialect: Dialect, toolkit: Toolkit | None) -
 
 def _named_targets(entry: Entry) -> list[Target]:
     """One for each capability, so that a missing 103a is not reported again for its PTX."""
-    named: dict[object, Target] = {}
+    named: dict[Capability, Target] = {}
     for build in entry.builds:
         for target in build:
             if target.capability not in named or target.suffix > named[target.capability].suffix:
@@ -54,14 +55,11 @@ def _unbuildable(target: Target, dialect: Dialect, toolkit: Toolkit | None) -> F
         return None
     capable = toolkits_building(target)
     message = f"CUDA {toolkit.version} cannot build {name}"
-    renamed = [
-        known for known in toolkit.targets if known.capability.canonical == target.capability.canonical
-    ]
-    if renamed and renamed[0].capability != target.capability:
-        other = target._replace(capability=renamed[0].capability)
-        other = other if toolkit.builds(other) else other._replace(suffix="a")
-        message += f": it calls {gpu_of(target.capability).name} {other.capability}"
-        fix = f"write {dialect.spell(other)}"
+    number = number_in(toolkit, target.capability)
+    if number and number != target.capability:
+        other = target._replace(capability=number)
+        message += f": it calls {gpu_of(number).name} {number}"
+        fix = f"write {dialect.spell(other if toolkit.builds(other) else other._replace(suffix='a'))}"
     elif target.capability < min(toolkit.targets).capability:
         oldest = min(toolkit.targets).as_kind(target.kind)
         message += f": it starts at {dialect.spell(oldest)}"
@@ -70,24 +68,22 @@ def _unbuildable(target: Target, dialect: Dialect, toolkit: Toolkit | None) -> F
             fix += f", or stay on CUDA {capable[-1].version} to keep {gpu_of(target.capability).label}"
     else:
         message += f", which needs CUDA {capable[0].version}" if capable else ""
-        fix = _stand_in(target, dialect, toolkit)
+        fix = f"use a newer toolkit{_alternative(target, dialect, toolkit)}"
     return Finding("arch-unbuildable-target", "error", message, fix)
 
 
-def _stand_in(target: Target, dialect: Dialect, toolkit: Toolkit) -> str:
+def _alternative(target: Target, dialect: Dialect, toolkit: Toolkit) -> str:
     """For a target that is too new: what this toolkit can offer that GPU."""
-    serving = [known for known in toolkit.targets if known.runs_on(target.capability)]
-    if not serving:
-        newest = max(
-            known for known in toolkit.targets if not known.suffix and known.capability < target.capability
+    serving = [
+        known for known in toolkit.targets if known.runs_on(target.capability) and dialect.can_ask_for(known)
+    ]
+    if serving:
+        best = max(
+            serving, key=lambda known: (known.capability, bool(known.suffix) == bool(target.suffix), known)
         )
-        return f"use a newer toolkit, or serve that GPU through {newest.as_kind('ptx')} PTX"
-    best = max(
-        serving, key=lambda known: (known.capability, bool(known.suffix) == bool(target.suffix), known)
-    )
-    return (
-        f"use a newer toolkit, or write {dialect.spell(best.as_kind(target.kind))}, which serves the same GPU"
-    )
+        return f", or write {dialect.spell(best.as_kind(target.kind))}, which serves the same GPU"
+    fallback = newest_portable_ptx(toolkit, target.capability, dialect)
+    return f", or serve that GPU through {fallback} PTX" if fallback else ""
 
 
 def _no_common_toolkit(found: TargetList, dialect: Dialect) -> Iterator[Flaw]:

@@ -58,11 +58,11 @@ class Context:
             return True
         return any(_IGNORE_MARK.search(self.source.row(row)) for row in range(first, last + 1))
 
-    def pinned_toolkit(self, site: Site) -> Toolkit | None:
+    def pinned_release(self, site: Site) -> Version | None:
         """That of a Dockerfile's stage, or an easyconfig's dependency."""
         places, versions = self._pins
         index = bisect_right(places, site.span[0]) - 1
-        return toolkit_of(Version.parse(versions[index])) if index >= 0 and versions[index] else None
+        return Version.parse(versions[index]) if index >= 0 and versions[index] else None
 
     def branch_toolkit(self, site: Site) -> Toolkit | None:
         """The one release that the branch around the list is taken for, as under `12.8)`."""

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from cuspect.arch.builds import Build
+from cuspect.arch.coverage import number_in
 from cuspect.arch.entries import Flaw, TargetList
 from cuspect.arch.review import review
 from cuspect.arch.targets import Target
-from cuspect.arch.toolkits import Toolkit
+from cuspect.arch.toolkits import Toolkit, toolkit_of
+from cuspect.arch.versions import Version
 from cuspect.findings import Finding, Severity
 from cuspect.lint.context import Context, Use
 from cuspect.lint.source import Site
@@ -36,7 +38,7 @@ def judge(site: Site, context: Context, standard: Standard) -> Iterator[Finding]
         if ceiling != "error":  # a doubt about the toolkit does not excuse a list that none builds
             flaws += for_any_toolkit
     if standard.declared and use != "selected" and not context.is_test:
-        mismatch = _mismatch(site, standard.declared, context.pinned_toolkit(site))
+        mismatch = _mismatch(site, _wanted(standard.declared, context.pinned_release(site)))
         flaws += (flaw.at_most("error" if use == "always" else "warning") for flaw in mismatch)
 
     source, is_ignored = context.source, context.is_ignored(site)
@@ -53,8 +55,8 @@ def _toolkit_for(
     if use == "selected":
         return context.branch_toolkit(site), "error"
     certain: Severity = "error" if use == "always" else "warning"
-    if standard.authority != "option" and (pinned := context.pinned_toolkit(site)):
-        return pinned, certain
+    if standard.authority != "option" and (pinned := context.pinned_release(site)):
+        return toolkit_of(pinned), certain
     toolkit = standard.toolkit
     in_doubt = toolkit is not None and context.names_other_toolkit(site, toolkit)
     if standard.authority == "machine":  # the project never said that it builds with this one
@@ -63,17 +65,30 @@ def _toolkit_for(
     return toolkit, "warning" if in_doubt else certain
 
 
-def _mismatch(site: Site, declared: TargetList, pinned: Toolkit | None) -> Iterator[Flaw]:
+def _wanted(declared: TargetList, pinned: Version | None) -> list[Build]:
+    """The declared list, as far as a file's own toolkit can build it and in that toolkit's numbers."""
+    if pinned is None:
+        return list(declared.builds)
+    toolkit = toolkit_of(pinned)
+    if toolkit is None:
+        return []
+    renumbered = (
+        image._replace(capability=number_in(toolkit, image.capability) or image.capability)
+        for image in declared.images
+    )
+    return [Build.of(image) for image in renumbered if toolkit.builds(image)]
+
+
+def _mismatch(site: Site, wanted: list[Build]) -> Iterator[Flaw]:
     """Machine code must be the same. PTX may be added, but not left out."""
     found, dialect = site.found, site.dialect
-    if site.partial or found.keywords or any(flaw.fatal for flaw in found.flaws):
+    if not wanted or site.partial or found.keywords or any(flaw.fatal for flaw in found.flaws):
         return
-    wanted = [build for build in declared.builds if pinned is None or pinned.builds(build.image)]
     expected, actual = dialect.read(dialect.write(wanted)).images, found.images
     missing = [
         image
         for image in expected
-        if image not in actual and (image.kind == "sass" or image in declared.images)
+        if image not in actual and (image.kind == "sass" or Build.of(image) in wanted)
     ]
     extra = [image for image in actual if image not in expected and image.kind == "sass"]
     if not missing and not extra:

@@ -41,6 +41,13 @@ class Dialect(ABC):
     def spell(self, target: Target) -> str:
         """How this dialect names a target in a message."""
 
+    def read_back(self, image: Target) -> TargetList:
+        """What asking for this one image really builds."""
+        return self.read(self.write([Build.of(image)]))
+
+    def can_ask_for(self, image: Target) -> bool:
+        return image in self.read_back(image).images
+
     def write_keyword(self, keyword: Keyword) -> str | None:
         words = (word for word, meaning in self.keywords.items() if meaning == keyword != "preset")
         return next(words, None)
@@ -93,11 +100,11 @@ class NumberedDialect(Dialect):
         keywords = {name.lower(): name for name in self.keywords}
         for word in words:
             if name := keywords.get(word[0].lower()):
-                yield from self._read_keyword(word[0], word.span(), name, alone=len(words) == 1)
+                yield from self.read_keyword(word[0], word.span(), name, alone=len(words) == 1)
             else:
                 yield from self.read_word(word[0], word.span())
 
-    def _read_keyword(self, word: str, span: Span, name: str, alone: bool) -> Reading:
+    def read_keyword(self, word: str, span: Span, name: str, alone: bool) -> Reading:
         if not alone:
             yield refused(
                 span, f"{self.title} takes '{word}' only as the whole list", "remove it or the rest"

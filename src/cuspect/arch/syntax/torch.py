@@ -67,6 +67,11 @@ class Torch(NumberedDialect):
         "Common": "preset",
     }
 
+    def read_keyword(self, word: str, span: Span, name: str, alone: bool) -> Reading:
+        yield from super().read_keyword(word, span, name, alone)
+        if name != "native":
+            yield fragile(span, f"'{word}' {_CMAKE_ONLY}", "list the targets")
+
     def read_word(self, word: str, span: Span) -> Reading:
         pair = re.fullmatch(r"([1-9][0-9]?\.[0-9])\(([1-9][0-9]?\.[0-9])\)", word)
         if generation := generation_named(word):
@@ -81,16 +86,20 @@ class Torch(NumberedDialect):
         name, members, cmake_members = generation
         asks_for_ptx = len(word) > len(name)
         yield from self.check_case(word, span, f"{name}+PTX" if asks_for_ptx else name)
-        if asks_for_ptx:
-            entry = generation_entry(cmake_members or members, span, with_ptx=True)
-        else:
-            entry = generation_entry(members, span, with_ptx="+" not in name)
+        # cpp_extension adds PTX to a name of its own accord, and then refuses a second +PTX.
+        implies_ptx = "+" not in name
+        is_cmake_only = asks_for_ptx and implies_ptx
+        in_cmake = generation_entry(cmake_members or members, span, with_ptx=asks_for_ptx)
+        entry = in_cmake if is_cmake_only else generation_entry(members, span, asks_for_ptx or implies_ptx)
         yield entry
-        numbers, in_cmake = self.write(entry.builds), (cmake_members or members).replace(" ", ";")
-        if asks_for_ptx:
+        numbers = self.write(entry.builds)
+        if is_cmake_only:
             yield fragile(span, f"'{word}' {_CMAKE_ONLY}", f'write "{numbers}"')
-        elif numbers != in_cmake:
-            message = f"'{word}' is {numbers} to torch.utils.cpp_extension, but {in_cmake} to its CMake build"
+        elif entry != in_cmake:
+            message = (
+                f"'{word}' is {numbers} to torch.utils.cpp_extension, "
+                f"but {self.write(in_cmake.builds)} to PyTorch's CMake build"
+            )
             yield fragile(span, message, f'write "{numbers}"', "warning" if cmake_members else "note")
 
     def interpret(self, target: Target, tail: str, span: Span) -> Reading:
