@@ -11,7 +11,8 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from cuspect.trace.bench.fingerprints import content_hash, fingerprint
+from cuspect.trace.bench.fingerprints import content_hash
+from cuspect.trace.bench.inputs import Inputs
 from cuspect.trace.bench.plan import Plan
 
 KEPT_BASELINES = 16
@@ -22,11 +23,8 @@ _ENTRY_NAME = "[0-9a-f]" * 64
 
 
 class _Receipt(msgspec.Struct):
-    """A baseline is out of date once a header outside the repository, such as PyTorch's, has changed."""
-
     digest_hash: str
-    outside_files: list[str]
-    outside_fingerprint: str
+    inputs: Inputs
 
 
 def default_cache() -> Path:
@@ -40,34 +38,33 @@ class BaselineCache:
         self._entry = directory / _key(plan)
         self._rebuild = rebuild
 
-    def restore(self, digest: Path) -> bool:
+    def restore(self, digest: Path) -> Inputs | None:
+        """Copy the kept digest, unless a header that it read has changed since."""
         if self._rebuild:
-            return False
+            return None
         with suppress(OSError, msgspec.DecodeError):
             receipt = msgspec.msgpack.decode((self._entry / "receipt").read_bytes(), type=_Receipt)
-            if receipt == _receipt(self._entry / "digest", receipt.outside_files):
+            if receipt.digest_hash == content_hash(self._entry / "digest") and receipt.inputs.still_installed:
                 shutil.copyfile(self._entry / "digest", digest)
                 with suppress(OSError):
                     os.utime(self._entry)
-                return True
-        return False
+                return receipt.inputs
+        digest.unlink(missing_ok=True)
+        return None
 
-    def keep(self, digest: Path, outside_files: list[str]) -> None:
+    def keep(self, digest: Path, inputs: Inputs) -> None:
+        receipt = _Receipt(content_hash(digest), inputs)
         directory = self._entry.parent
         with suppress(OSError, UnicodeError):
             self._entry.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=directory) as partial:
                 shutil.copyfile(digest, Path(partial, "digest"))
-                Path(partial, "receipt").write_bytes(msgspec.msgpack.encode(_receipt(digest, outside_files)))
+                Path(partial, "receipt").write_bytes(msgspec.msgpack.encode(receipt))
                 for name in ("digest", "receipt"):
                     os.replace(Path(partial, name), self._entry / name)
-            entries = [receipt.parent for receipt in directory.glob(f"{_ENTRY_NAME}/receipt")]
+            entries = [path.parent for path in directory.glob(f"{_ENTRY_NAME}/receipt")]
             for old in sorted(entries, key=os.path.getmtime)[:-KEPT_BASELINES]:
                 shutil.rmtree(old)
-
-
-def _receipt(digest: Path, outside_files: list[str]) -> _Receipt:
-    return _Receipt(content_hash(digest), outside_files, fingerprint(outside_files))
 
 
 def _key(plan: Plan) -> str:

@@ -35,7 +35,9 @@ def combine_results(
     names = {it.id: it.title for it in load_bench_settings(settings, repository).configurations}
     found = _Results(Path(directory), set(names))
     expected = names or chain.from_iterable(benchmark.matrix for benchmark in found.benchmarks.values())
-    ids = dict.fromkeys(chain(islice(expected, MAX_CONFIGURATIONS**2), found.benchmarks, found.unreadable))
+    ids = dict.fromkeys(
+        chain(islice(expected, MAX_CONFIGURATIONS**2), found.benchmarks, sorted(found.unreadable))
+    )
     jobs = tuple(found.job(id, names.get(id, id)) for id in ids)
     return Combined(jobs, artifacts_url or None, sort_findings([*found.findings, *_job_findings(jobs)]))
 
@@ -43,7 +45,7 @@ def combine_results(
 class _Results:
     def __init__(self, directory: Path, expected: set[str]) -> None:
         self.benchmarks: dict[str, Benchmark] = {}
-        self.unreadable: list[str] = []
+        self.unreadable: set[str] = set()
         self.findings: list[Finding] = []
         self.downloaded = directory.is_dir()
         if not self.downloaded:
@@ -55,7 +57,7 @@ class _Results:
                 self._add(load_result(path), path)
             except InputError as error:
                 if path.parent.name in expected or not isinstance(error, NotAResultError):
-                    self.unreadable.append(path.parent.name)
+                    self.unreadable.add(path.parent.name)
                     code = "input-too-large" if isinstance(error, LimitError) else "corrupt-input"
                     self.findings.append(Finding(code, "error", str(error)))
 

@@ -29,7 +29,8 @@ def git(directory: Path, *words: str | Path, stdin: str = "", env: Mapping[str, 
             ["git", "-C", directory, *settings, *words],
             input=os.fsencode(stdin),
             capture_output=True,
-            env={**neutral_environment(), **(env or {})},
+            # Optional locks let git refresh the index of each submodule that it looks into.
+            env={**neutral_environment(), "GIT_OPTIONAL_LOCKS": "0", **(env or {})},
         )
     except FileNotFoundError as error:
         raise GitError("git is needed, and is not on PATH") from error

@@ -19,18 +19,12 @@ Progress = Callable[[str], None]
 
 def measure(plan: Plan, directory: Path, cache: BaselineCache, progress: Progress) -> Benchmark:
     configuration, current = plan.configuration, plan.workspace.current
-    suffixes = ["", *(f"-{number}" for number in range(2, configuration.repeats + 1))]
-    baselines = [Side(plan.baseline, "baseline", directory / f"baseline{it}.digest") for it in suffixes]
-    currents = [Side(current, "current tree", directory / f"current{it}.digest") for it in suffixes]
-    reused = cache.restore(baselines[0].digest)
-    findings = _build_all(plan, list(zip(baselines, currents, strict=True)), cache, progress)
-    diff = None
-    if not findings:
-        try:
-            diff = _compare(plan, baselines, currents, progress)
-            findings += diff.findings
-        except InputError as error:
-            findings.append(Finding("bench-build-failed", "error", f"The sides cannot be compared: {error}"))
+    builds = _Builds(plan, directory, cache, progress)
+    diff = builds.compare()
+    # A download or a flag that changed since the baseline was kept must not be blamed on the change.
+    if diff and (diff.regressions or diff.improvements) and builds.drop_doubtful_baseline():
+        diff = builds.compare()
+    findings = list(diff.findings) if diff else builds.failures
     if plan.baseline.commits == current.commits:
         message = f"The baseline, {configuration.baseline}, is the same as the current tree."
         findings.append(Finding("bench-same-revision", "note", message, "Name another with --baseline REF."))
@@ -42,7 +36,7 @@ def measure(plan: Plan, directory: Path, cache: BaselineCache, progress: Progres
         directory=str(directory),
         baseline=configuration.baseline,
         baseline_commit=plan.baseline.commit,
-        baseline_reused=reused,
+        baseline_reused=builds.reused is not None,
         current_commit=current.parent or current.commit,
         uncommitted_changes=current.uncommitted,
         compiler=f"nvcc {plan.toolchain.compiler.version} ({plan.toolchain.compiler.path})",
@@ -55,41 +49,65 @@ def measure(plan: Plan, directory: Path, cache: BaselineCache, progress: Progres
     )
 
 
-def _build_all(
-    plan: Plan, rounds: list[tuple[Side, Side]], cache: BaselineCache, progress: Progress
-) -> list[Finding]:
-    """A failure ends the repeats, but the other side of its round is still built and kept."""
-    failures: list[Finding] = []
-    for number, pair in enumerate(rounds):
-        # Taking turns at going first keeps a machine that slows down from favouring one side.
-        for side in pair[::-1] if number % 2 else pair:
-            if side.digest.exists():
-                continue
-            try:
-                outside_files = build_side(plan, side, progress)
-            except SideError as error:
-                failures += error.findings
-            else:
-                if side is rounds[0][0]:
-                    cache.keep(side.digest, outside_files)
-        if failures:
-            break
-    return failures
+class _Builds:
+    def __init__(self, plan: Plan, directory: Path, cache: BaselineCache, progress: Progress) -> None:
+        self.plan, self.directory, self.cache, self.progress = plan, directory, cache, progress
+        suffixes = ["", *(f"-{number}" for number in range(2, plan.configuration.repeats + 1))]
+        current = plan.workspace.current
+        self.baselines = [
+            Side(plan.baseline, "baseline", directory / f"baseline{it}.digest") for it in suffixes
+        ]
+        self.currents = [Side(current, "current tree", directory / f"current{it}.digest") for it in suffixes]
+        self.reused = cache.restore(self.baselines[0].digest)
+        self.inputs = {self.baselines[0].digest: self.reused} if self.reused else {}
+        self.failures: list[Finding] = []
 
+    def compare(self) -> TraceDiff | None:
+        """A failure ends the repeats, but the other side of its round is still built and kept."""
+        for number, pair in enumerate(zip(self.baselines, self.currents, strict=True)):
+            # Taking turns at going first keeps a machine that slows down from favouring one side.
+            for side in pair[::-1] if number % 2 else pair:
+                if side.digest not in self.inputs:
+                    self._build(side)
+            if self.failures:
+                return None
+        try:
+            return self._diff()
+        except InputError as error:
+            self.failures.append(
+                Finding("bench-build-failed", "error", f"The sides cannot be compared: {error}")
+            )
+            return None
 
-def _compare(plan: Plan, baselines: list[Side], currents: list[Side], progress: Progress) -> TraceDiff:
-    settings = plan.workspace.settings
-    slices = settings.slices(plan.configuration)
-    return diff_traces(
-        [side.digest for side in baselines],
-        [side.digest for side in currents],
-        threshold=plan.configuration.threshold,
-        slices=slices,
-        scope=plan.configuration.scope,
-        output=currents[0].digest.with_name(SLICES_FOLDER) if slices else None,
-        settings=settings.path,
-        progress=progress,
-    )
+    def drop_doubtful_baseline(self) -> bool:
+        if not (self.reused and self.reused.disagree(self.inputs[self.currents[0].digest])):
+            return False
+        self.reused = None
+        del self.inputs[self.baselines[0].digest]
+        return True
+
+    def _build(self, side: Side) -> None:
+        try:
+            self.inputs[side.digest] = inputs = build_side(self.plan, side, self.progress)
+        except SideError as error:
+            self.failures += error.findings
+            return
+        if side is self.baselines[0]:
+            self.cache.keep(side.digest, inputs)
+
+    def _diff(self) -> TraceDiff:
+        configuration, settings = self.plan.configuration, self.plan.workspace.settings
+        slices = settings.slices(configuration)
+        return diff_traces(
+            [side.digest for side in self.baselines],
+            [side.digest for side in self.currents],
+            threshold=configuration.threshold,
+            slices=slices,
+            scope=configuration.scope,
+            output=self.directory / SLICES_FOLDER if slices else None,
+            settings=settings.path,
+            progress=self.progress,
+        )
 
 
 def _verdict(diff: TraceDiff | None) -> Verdict:

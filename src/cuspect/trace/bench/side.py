@@ -16,9 +16,10 @@ import msgspec
 from cuspect.errors import CuspectError
 from cuspect.findings import Finding
 from cuspect.trace.bench.command import fill_script, shell_command
+from cuspect.trace.bench.inputs import Inputs, describe_inputs
 from cuspect.trace.bench.plan import Plan
 from cuspect.trace.bench.revisions import Revision
-from cuspect.trace.bench.verification import wrong_compiler, wrong_headers
+from cuspect.trace.bench.verification import Evidence, wrong_compiler
 from cuspect.trace.digest import digest_trace, header_paths, load_digest, save_digest
 from cuspect.trace.read.archive import UnitDigest
 from cuspect.trace.record.diagnosis import explain_gaps
@@ -26,7 +27,7 @@ from cuspect.trace.record.naming import unit_names
 from cuspect.trace.record.session import Build, run_traced
 from cuspect.trace.record.sidecar import Compile, sidecar_path
 
-_ERROR_LINE = re.compile(r"\b(error|fatal|not found|no such file|no rule)\b", re.IGNORECASE)
+_ERROR_LINE = re.compile(r"\b(error|fatal) *[:#]|^CMake Error|: cannot find", re.IGNORECASE)
 _QUOTED_LINES, _QUOTED_WIDTH = 3, 300
 
 
@@ -46,8 +47,8 @@ class Side(NamedTuple):
     digest: Path
 
 
-def build_side(plan: Plan, side: Side, progress: Callable[[str], None]) -> list[str]:
-    """Write the side's digest, and return the files outside the workspace that its compiles read."""
+def build_side(plan: Plan, side: Side, progress: Callable[[str], None]) -> Inputs:
+    """Write the side's digest, once its traces have shown that it measured what it should."""
     workspace, log = plan.workspace, side.digest.with_suffix(".log")
     progress(f"{plan.configuration.id}: building the {side.label}")
     with _fresh_checkout(plan, side.revision), open(log, "wb") as output:
@@ -69,17 +70,20 @@ def build_side(plan: Plan, side: Side, progress: Callable[[str], None]) -> list[
             raise SideError(Finding("bench-build-failed", "error", message, path=str(log)))
         if gaps := [gap._replace(severity="error", path=str(log)) for gap in explain_gaps(outcome)]:
             raise SideError(*gaps)
-        if finding := wrong_headers(plan, side.revision, collector.read, collector.flags):
-            raise SideError(finding._replace(message=f"{side.label.capitalize()}: {finding.message}"))
-        save_digest(collector.units(), side.digest)
-    return sorted(path for path in collector.read if not Path(path).is_relative_to(workspace.directory))
+        evidence = Evidence(plan, side.revision, collector.read, collector.compiles)
+        if finding := evidence.wrong_headers(side.label):
+            raise SideError(finding)
+        names = unit_names(collector.compiles)
+        save_digest(collector.units(names), side.digest)
+        compiles = dict(zip(names, collector.compiles, strict=True))
+        return describe_inputs(workspace.directory, evidence.foreign, compiles)
 
 
 @contextmanager
 def _fresh_checkout(plan: Plan, revision: Revision) -> Iterator[None]:
     workspace = plan.workspace
     # Unlike rmtree, a temporary directory also removes what a build made read-only.
-    with TemporaryDirectory(dir=workspace.directory) as bin:
+    with TemporaryDirectory(dir=workspace.directory) as discarded:
         try:
             workspace.temporary.mkdir()
             workspace.revisions.check_out(revision, workspace.checkout)
@@ -88,7 +92,7 @@ def _fresh_checkout(plan: Plan, revision: Revision) -> Iterator[None]:
             yield
         finally:
             for used in filter(os.path.exists, (workspace.checkout, workspace.temporary)):
-                used.rename(Path(bin, used.name))
+                used.rename(Path(discarded, used.name))
 
 
 class _Collector:
@@ -99,15 +103,12 @@ class _Collector:
         self.compiles: list[Compile] = []
         self.read: set[str] = set()
 
-    @property
-    def flags(self) -> str:
-        return "".join({f"{word.rstrip('/')}\0" for compile in self.compiles for word in compile.arguments})
-
     def add(self, trace: Path, compile: Compile) -> None:
         if finding := wrong_compiler(self.plan, compile):
             raise SideError(finding)
-        # A build that succeeds in spite of a failed compile was only trying something.
-        if compile.exit_code == 0 and (unit := digest_trace(trace)):
+        # A failed compile of a temporary file is a test of the compiler. Any other is kept, to be named.
+        ours = any(Path(source).is_relative_to(self.plan.workspace.checkout) for source in compile.sources)
+        if (ours or compile.exit_code == 0) and (unit := digest_trace(trace)):
             self.read.update(compile.sources, header_paths(unit))
             save_digest([unit], self._shelf(len(self.compiles)))
             self.compiles.append(compile)
@@ -117,8 +118,8 @@ class _Collector:
         trace.unlink()
         sidecar_path(trace).unlink()
 
-    def units(self) -> Iterator[UnitDigest]:
-        for name, number in sorted((name, number) for number, name in enumerate(unit_names(self.compiles))):
+    def units(self, names: list[str]) -> Iterator[UnitDigest]:
+        for number, name in enumerate(names):
             for unit in load_digest(self._shelf(number)):
                 yield unit._replace(facts=msgspec.structs.replace(unit.facts, name=name))
 
@@ -133,6 +134,7 @@ def _complaint(log: Path) -> str:
     with open(log, encoding="utf-8", errors="replace") as lines:
         for line in filter(None, map(str.strip, lines)):
             last.append(line[:_QUOTED_WIDTH])
-            if len(errors) < _QUOTED_LINES and _ERROR_LINE.search(last[-1]):
+            continued = errors and errors[-1].endswith(":")
+            if len(errors) < _QUOTED_LINES and (continued or _ERROR_LINE.search(last[-1])):
                 errors.append(last[-1])
     return " / ".join(errors or last) or "it printed nothing"

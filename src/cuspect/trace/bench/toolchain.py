@@ -34,6 +34,7 @@ def find_toolchain(named: str | None, environment: Mapping[str, str]) -> Toolcha
     variables = {"CUDACXX": program}
     if shutil.which("nvcc", path=path) != found:
         variables["PATH"] = os.path.dirname(program) + os.pathsep + path
-    if named:
-        variables |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), str(Path(compiler.path).parent.parent))
+    toolkit = Path(compiler.path).parent.parent
+    if named or (toolkit / "include/cuda_runtime.h").exists():
+        variables |= dict.fromkeys(("CUDA_HOME", "CUDA_PATH"), str(toolkit))
     return Toolchain(program, compiler, variables)

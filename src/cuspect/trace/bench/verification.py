@@ -27,22 +27,28 @@ def wrong_compiler(plan: Plan, compile: Compile) -> Finding | None:
     )
 
 
-def wrong_headers(plan: Plan, revision: Revision, read: Collection[str], flags: str) -> Finding | None:
-    """`read` holds the sources and headers of every compile, and `flags` their arguments."""
-    problem = next(_Evidence(plan, revision, read, flags).problems(), None)
-    return Finding("bench-wrong-headers", "error", problem, _FIX) if problem else None
+class Evidence:
+    """`read` holds the sources and headers of all compiles. `foreign` ones are not the revision's."""
 
-
-class _Evidence:
-    def __init__(self, plan: Plan, revision: Revision, read: Collection[str], flags: str) -> None:
-        self.plan, self.flags = plan, flags
+    def __init__(
+        self, plan: Plan, revision: Revision, read: Collection[str], compiles: list[Compile]
+    ) -> None:
+        self.plan = plan
         self.checkout = plan.workspace.checkout
+        self.flags = "".join({f"{word.rstrip('/')}\0" for compile in compiles for word in compile.arguments})
         self.files = plan.workspace.revisions.files(revision)
-        inside = {path: path.removeprefix(f"{self.checkout}/") for path in read}
-        self.used = self.files.intersection(inside.values())
-        self.foreign = sorted(path for path, name in inside.items() if name not in self.files)
+        self.used = self.files.intersection(map(self._short, read))
+        self.foreign = sorted(path for path in read if self._short(path) not in self.files)
 
-    def problems(self) -> Iterator[str]:
+    def wrong_headers(self, side: str) -> Finding | None:
+        problem = next(self._problems(), None)
+        return (
+            Finding("bench-wrong-headers", "error", f"{side.capitalize()}: {problem}", _FIX)
+            if problem
+            else None
+        )
+
+    def _problems(self) -> Iterator[str]:
         repository = self.plan.workspace.current.repository
         for path in self.foreign:
             if path.removeprefix(f"{repository}/") in self.files:

@@ -11,8 +11,8 @@ from cuspect.trace.record.sidecar import Compile
 
 # What tempfile, mktemp, pip and uv make up, and the hash by which CMake shortens a long path.
 _RANDOM = re.compile(
-    r"(?:tmp(?=[a-z_]*\d)[a-z\d_]{8}|\.?tmp\.?(?=[a-z]*[A-Z\d])[A-Za-z\d]{6}(?:[A-Za-z\d]{4})?"
-    r"|pip-[a-z-]+-[a-z\d_]{8}|(?:.*_)?[\da-f]{32})(?=\.|$)"
+    r"(?:tmp[a-z\d_]{8}|tmp\.[A-Za-z\d]{10}|\.tmp[A-Za-z\d]{6}|pip-[a-z-]+-[a-z\d_]{8}|(?:.*_)?[\da-f]{32})"
+    r"(?=\.|$)"
 )
 
 
@@ -20,15 +20,16 @@ def unit_name(compile: Compile) -> str:
     """The output's path in a build tree. Without one, the output's name beside its source."""
     output = PurePath(compile.output)
     source = PurePath(compile.sources[0]) if compile.sources else output
-    if _RANDOM.match(output.name) or compile.output.startswith("/dev/"):
-        output = output.with_name(f"{_RANDOM.sub('tmp', source.stem)}.o")
+    homes = [source.parent.relative_to(tree) for tree, _ in compile.trees if source.is_relative_to(tree)]
+    astray = not any(output.is_relative_to(tree) for tree, _ in compile.trees)
+    if compile.output == os.devnull or (astray and _RANDOM.match(output.name)):
+        output = output.with_name("tmp.o" if not homes and _RANDOM.match(source.name) else f"{source.stem}.o")
     if compile.build_tree:
         path = f"/{output.relative_to(compile.build_tree)}"
         # An object whose source was given by absolute path repeats that path.
         for tree, prefix in compile.trees:
             path = path.replace(f"{tree}/", f"/{prefix}", 1) if tree != "/" else path
         return _without_random_directories(PurePath(path[1:]))
-    homes = [source.parent.relative_to(tree) for tree, _ in compile.trees if source.is_relative_to(tree)]
     return _without_random_directories(PurePath(*homes[:1], output.name))
 
 

@@ -90,7 +90,7 @@ def _describe(call: Call, build: Build) -> Compile:
     if source_tree and build.root and Path(source_tree).is_relative_to(root):
         source_tree = None  # the user's word settles what paths are relative to
     elif source_tree and not build.root and not Path(source_tree).is_relative_to(root):
-        root = root if root.is_relative_to(source_tree) else Path(source_tree)
+        root = Path(source_tree)
     return Compile(
         compiler=call.compiler,
         version=call.version,

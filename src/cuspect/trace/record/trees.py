@@ -8,21 +8,26 @@ from pathlib import Path
 
 _BUILD_TREE_FILES = ("CMakeCache.txt", "meson-private", "build.ninja")
 _SETUPTOOLS_TREE = re.compile(r"temp\.linux-.+|.+\.build-temp")
-_CMAKE_SOURCE = re.compile(rb"^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$", re.MULTILINE)
+_SOURCE_TREE_RECORDS = {
+    "CMakeCache.txt": rb"(?m)^CMAKE_HOME_DIRECTORY:INTERNAL=(.+)$",
+    "meson-info/meson-info.json": rb'"source": "([^"\\]+)"',
+}
 
 
 def find_build_tree(output: str) -> str | None:
     for directory in Path(output).parents:
         if _SETUPTOOLS_TREE.fullmatch(directory.name) or _holds(directory, *_BUILD_TREE_FILES):
             return str(directory)
+        if _holds(directory, ".git"):  # a build tree further up is another project's
+            break
     return None
 
 
 def find_source_tree(build_tree: str | None, recorder: int) -> str:
-    """CMake's source directory, or else the directory of the process that drives this compile."""
-    if build_tree:
+    """The source directory that a build tree names, or else that of the process that drives this compile."""
+    for name, pattern in _SOURCE_TREE_RECORDS.items():
         with suppress(OSError):
-            if match := _CMAKE_SOURCE.search(Path(build_tree, "CMakeCache.txt").read_bytes()):
+            if build_tree and (match := re.search(pattern, Path(build_tree, name).read_bytes())):
                 return os.path.realpath(os.fsdecode(match[1]))
     callers = list(_callers(recorder))
     # pip runs the innermost Python in the project, which may be a temporary copy.

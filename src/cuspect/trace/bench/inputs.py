@@ -1,0 +1,37 @@
+"""What a build depended on besides its revision."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import msgspec
+
+from cuspect.trace.bench.fingerprints import content_hash, fingerprint
+from cuspect.trace.record.sidecar import Compile
+
+
+class Inputs(msgspec.Struct, frozen=True):
+    """`installed` files, such as PyTorch's headers, can be checked again at any time.
+
+    `made` is known only by building: each unit's flags, and the files that were downloaded or generated.
+    """
+
+    installed: list[str]
+    installed_fingerprint: str
+    made: dict[str, str]
+
+    @property
+    def still_installed(self) -> bool:
+        return fingerprint(self.installed) == self.installed_fingerprint
+
+    def disagree(self, other: "Inputs") -> bool:
+        return any(other.made.get(name, value) != value for name, value in self.made.items())
+
+
+def describe_inputs(workspace: Path, foreign: Collection[str], compiles: Mapping[str, Compile]) -> Inputs:
+    """`foreign` holds the files that were read and are not the revision's."""
+    top = os.path.join(workspace, "")
+    installed = sorted(path for path in foreign if not path.startswith(top))
+    files = {path.removeprefix(top): content_hash(Path(path)) for path in foreign if path.startswith(top)}
+    flags = {name: " ".join(compile.arguments).replace(top, "") for name, compile in compiles.items()}
+    return Inputs(installed, fingerprint(installed), files | flags)
