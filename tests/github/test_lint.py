@@ -124,8 +124,9 @@ def test_faults_of_the_whole_body(body, expected):
 def test_the_chooser_settings_have_their_own_keys():
     link = "contact_links:\n  - name: Chat\n    url: https://chat.example\n    about: Talk\n"
     assert faults(f"blank_issues_enabled: false\n{link}", config=True) == faults("", config=True) == []
-    assert faults(link.replace("https://", ""), config=True) == ["error form-bad-value 3"]
-    assert faults(link.replace("    about: Talk\n", ""), config=True) == ["error form-missing-key 2"]
+    assert faults(link.replace("https://", ""), config=True) == ["warning form-bad-value 3"]
+    assert faults("blank_issues_enabled: never", config=True) == ["error form-bad-value 1"]
+    assert faults(link.replace("    about: Talk\n", ""), config=True) == ["warning form-missing-key 2"]
 
 
 def test_names_clash_with_markdown_templates_also_when_linted_alone(tmp_path):

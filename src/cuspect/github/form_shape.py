@@ -79,11 +79,13 @@ def form_shape(root: Node, form: Form) -> Iterator[Finding]:
 def config_shape(root: Node) -> Iterator[Finding]:
     yield from _mapping(root, _CONFIG, "the chooser's settings")
     for number, link in enumerate(items_of(values_of(root).get("contact_links"))):
-        yield from _mapping(link, _CONTACT, f"contact_links[{number}]")
+        # A bad link drops no form, and busy repositories have kept one for years.
+        for finding in _mapping(link, _CONTACT, f"contact_links[{number}]"):
+            yield finding._replace(severity="warning")
         url = values_of(link).get("url")
         if url and text_of(url) and not text_of(url).lower().startswith(("http://", "https://")):
             message = f"{quoted(text_of(url))} is not a web address."
-            yield fault(url, "form-bad-value", message, "Start it with https://.")
+            yield fault(url, "form-bad-value", message, "Start it with https://.", "warning")
 
 
 def _item(field: Field, place: str) -> Iterator[Finding]:
