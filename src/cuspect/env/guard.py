@@ -19,7 +19,6 @@ from cuspect.errors import CuspectError
 PROBE_SECONDS = 4
 
 T = TypeVar("T")
-Default = TypeVar("Default")
 
 
 class ProbeError(CuspectError):
@@ -56,6 +55,7 @@ class Pending(Generic[T]):
         self._deadline = time.monotonic() + seconds
         self._values: list[T] = []
         self._problem = f"no answer within {seconds:g} s"
+        self._refusal: CuspectError | None = None
         self._thread = threading.Thread(target=self._run, args=(work,), name=name, daemon=True)
         self._thread.start()
 
@@ -63,17 +63,28 @@ class Pending(Generic[T]):
         try:
             self._values.append(work())
         except CuspectError as error:
-            self._problem = str(error)
+            self._problem, self._refusal = str(error), error
         except Exception as error:
             self._problem = f"{type(error).__name__}: {error}"
 
-    def result(self, default: Default) -> T | Default:
-        """The probe's value, or else `default`, with the failure noted."""
+    def optional(self) -> T | None:
+        """The probe's value, or else None, with the failure noted."""
         self._thread.join(max(0, self._deadline - time.monotonic()))
         if self._values:
             return self._values[0]
         self._failures.add(ProbeFailure(self._name, self._problem))
-        return default
+        return None
+
+    def unless_refused(self) -> T | None:
+        """For what the user named: a clear error is raised, and only a hang or a surprise is noted."""
+        value = self.optional()
+        if self._refusal:
+            raise self._refusal
+        return value
+
+    def result(self, default: T) -> T:
+        value = self.optional()
+        return default if value is None else value
 
 
 class Guard:

@@ -30,9 +30,10 @@ _GPU = (
 _DRIVER = (
     rf"Driver{_LABEL_END}(?:({_VERSION})|unknown)(?:\(CUDA(\d\d?\.\d\d?)\))?(?:,kernelmodule({_VERSION}))?"
 )
-_LIBRARY = (
-    rf"(lib[A-Za-z0-9_-]{{1,60}}\.so[.\d]{{0,20}}){_LABEL_END}=>([^\[=]{{1,500}})"
-    rf"\[(?:({_VERSION})|versionunknown)(?:,([\w.-]{{1,100}}))?\]"
+_DIRECTORY_OR_LIBRARY = (
+    r"From([~/][^\[:]{0,500}):"
+    rf"|(lib[A-Za-z0-9_-]{{1,60}}\.so[.\d]{{0,20}}){_LABEL_END}(?:=(?:>|&gt;)?([^\[]{{1,500}}))?"
+    rf"\[(?:({_VERSION}[\w.+]{{0,30}})|versionunknown)(?:,([\w.-]{{1,100}}))?\]"
 )
 _PACKAGE = r"(?<![\w.])([\w.][\w.-]{0,99})==([^()=]{1,100})\((pip|conda)\)"
 _VARIABLE = r'(?<!\w)(\w{1,100})="([^"]*)"'
@@ -70,6 +71,7 @@ class _Span(NamedTuple):
 
     def prose(self) -> str:
         text = self.original[self.places[self.start] : self.places[self.end]].replace("\u200b", "")
+        text = re.sub(r"&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), text)
         return " ".join(re.sub(r"\\([^\w\s]|_)", r"\1", text).split())
 
 
@@ -78,9 +80,7 @@ def parse_pasted(text: str) -> EnvReport | None:
     title = re.search(_TITLE, text)
     if not title:
         return None
-    body = re.sub(
-        r"&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), text[title.end() :][:_MAX_LENGTH]
-    )
+    body = text[title.end() : title.end() + _MAX_LENGTH]
     findings, rest = _Span.of(body).split(layout.END)[0].split(layout.GPUS)
     hardware, rest = rest.split(layout.LIBRARIES)
     if rest.start == rest.end:
@@ -98,8 +98,7 @@ def parse_pasted(text: str) -> EnvReport | None:
         gpus=tuple(_gpu(hardware, match) for match in hardware.matches(_GPU)),
         driver=DriverState(driver[1], driver[2], driver[3]) if driver else None,
         libraries=tuple(
-            Library(match[1], None if match[2] == "notfound" else match[2], "", match[3], match[4])
-            for match in libraries.split(layout.OTHER_COPIES)[0].matches(_LIBRARY)
+            sorted(_libraries(libraries.split(layout.OTHER_COPIES)[0]), key=lambda found: found.soname)
         ),
         python=Python(version=python[1]) if python else None,
         torch=Torch(torch[1], cuda=torch[2]) if torch else None,
@@ -113,6 +112,15 @@ def _gpu(span: _Span, match: re.Match[str]) -> Device:
     multiprocessors, memory = (int(number) if number else None for number in match.group(4, 5))
     capability = None if match[3] == "unknown" else match[3]
     return Device(int(match[1]), span.part(*match.span(2)).prose(), capability, multiprocessors, memory)
+
+
+def _libraries(span: _Span) -> Iterator[Library]:
+    directory = ""
+    for match in span.matches(_DIRECTORY_OR_LIBRARY):
+        directory = match[1] or directory
+        if soname := match[2]:
+            path = match[3] or f"{directory}/{soname}"
+            yield Library(soname, None if path == "notfound" else path, "", match[4], match[5])
 
 
 def _findings(span: _Span) -> Iterator[Finding]:

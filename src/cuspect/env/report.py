@@ -3,6 +3,7 @@
 Users keep these as JSON, so a field that is added needs a default, and none may be renamed.
 """
 
+import os
 from typing import Literal, NamedTuple
 
 from cuspect.findings import Finding
@@ -59,6 +60,13 @@ class Library(NamedTuple):
     found_in: str | None = None
     driver_kind: DriverKind | None = None
     predicted: str | None = None
+
+    @property
+    def copies(self) -> tuple[Copy, ...]:
+        """The winner first."""
+        mapped = self.loaded != "never"
+        winner = [Copy(self.path, self.version, self.package, mapped, self.driver_kind)] if self.path else []
+        return (*winner, *self.others)
 
 
 class LinkFailure(NamedTuple):
@@ -136,6 +144,15 @@ class Toolchain(NamedTuple):
     path_nvcc: Tool | None = None
     host_compiler: Tool | None = None
     compilers: tuple[Tool, ...] = ()
+
+    @property
+    def path_home(self) -> str | None:
+        """The toolkit of the nvcc on PATH."""
+        return os.path.dirname(os.path.dirname(self.path_nvcc.path)) if self.path_nvcc else None
+
+    @property
+    def homes(self) -> list[str]:
+        return [home for home in (self.home, self.path_home) if home]
 
 
 class Torch(NamedTuple):

@@ -69,7 +69,7 @@ def _project(project: Project) -> Pairs:
     for cache in project.caches:
         yield cache.label, f"{cache.path} ({counted(cache.files, 'file')}, {byte_size(cache.bytes)})"
     for pin in project.pins:
-        yield f"Pin of {pin.package}", _pin(pin)
+        yield f"{pin.package} requires", _pin(pin)
     if project.target_list:
         yield "Build targets", _targets(project.target_list)
 

@@ -1,6 +1,7 @@
 """The environment report, findings first, small enough for a GitHub issue."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 
 from cuspect.env import layout
 from cuspect.env.report import Copy, Device, EnvReport, Library
@@ -84,18 +85,35 @@ def _libraries(report: EnvReport) -> Iterator[Block]:
         )
         changed = sum(library.predicted is not None for library in report.libraries)
         yield Paragraph(f"Observed from {source}, with {counted(changed, 'difference')} from the prediction.")
-    winners = [library for library in report.libraries if library.path or library.loaded != "never"]
-    if winners:
-        yield Fields([(library.soname, _winner(library)) for library in winners])
-    else:
-        yield Paragraph("None.")
+    yield from _winners(
+        [library for library in report.libraries if library.path or library.loaded != "never"]
+    )
     if others := [(library.soname, _other(copy)) for library in report.libraries for copy in library.others]:
         yield Heading(layout.OTHER_COPIES, 3)
         yield Fields(others)
 
 
-def _winner(library: Library) -> str:
-    return f"=> {library.path or 'not found'} {_identity(library)} {_MOMENTS[library.loaded]}{library.why}."
+def _winners(libraries: Sequence[Library]) -> Iterator[Block]:
+    """Wheels put many libraries in one long directory, which is then named once."""
+    directories = Counter(map(_wheel_directory, libraries))
+    groups = defaultdict(list)
+    for library in libraries:
+        directory = _wheel_directory(library)
+        grouped = directory and directories[directory] > 1
+        place = "" if grouped else f"=> {library.path or 'not found'} "
+        text = f"{place}{_identity(library)} {_MOMENTS[library.loaded]}{library.why}."
+        groups[directory if grouped else ""].append((library.soname, text))
+    for directory, pairs in sorted(groups.items()):
+        if directory:
+            yield Heading(f"From {directory}:", 4)
+        yield Fields(pairs)
+    if not libraries:
+        yield Paragraph("None.")
+
+
+def _wheel_directory(library: Library) -> str:
+    directory, _, name = (library.path or "").rpartition("/")
+    return directory if library.package and name == library.soname else ""
 
 
 def _other(copy: Copy) -> str:

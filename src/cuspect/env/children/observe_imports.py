@@ -9,6 +9,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 
 import json  # noqa: E402
 import os  # noqa: E402
+import signal  # noqa: E402
 
 # What the imports print must not mix with the answers.
 answers = os.fdopen(os.dup(1), "w")
@@ -21,4 +22,5 @@ for step in sys.argv[1:]:
         error = f"{type(raised).__name__}: {raised}"
     with open("/proc/self/maps", errors="surrogateescape") as maps:
         print(json.dumps({"error": error, "maps": maps.read()}), file=answers, flush=True)
-os._exit(0)  # A broken framework can hang or crash on its way out.
+# A framework can hang on its way out, or leave workers. This group holds only what was started here.
+os.killpg(os.getpid(), signal.SIGKILL)

@@ -98,7 +98,9 @@ def _ask_kernel(system: System) -> Answer:
         r"^NVRM version:.*?\s(\d+\.\d+(?:\.\d+)?)\s", system.read("/proc/driver/nvidia/version")
     )
     version = version or re.match(r"(\d[\d.]+)", system.read("/sys/module/nvidia/version"))
-    cards = map(read_if_present, system.glob("/proc/driver/nvidia/gpus/*/information"))
+    # A container that was given no GPU still sees the host's in /proc.
+    usable = system.exists("/dev/nvidiactl")
+    cards = map(read_if_present, system.glob("/proc/driver/nvidia/gpus/*/information") if usable else ())
     names = [model[1].strip() for card in cards if (model := re.search(r"^Model:(.*)", card, re.MULTILINE))]
     gpus = tuple(Device(number, name, _capability_of(name)) for number, name in enumerate(names))
     return Answer(gpus, version[1] if version else None)

@@ -1,0 +1,71 @@
+"""`cuspect env`. Inputs: `torch-env/`, a venv with torch, and FlashInfer's `flashinfer_collect_env.py`."""
+
+import subprocess
+import sys
+import venv
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import CUSPECT, Job, Peer
+
+SPEEDUP = 8
+MAX_MEGABYTES = 80
+USUAL_PACKAGES = 300
+
+
+def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
+    yield _job("env, empty venv", _crowded(scratch / "empty", 0))
+    for count in (USUAL_PACKAGES, 10 * USUAL_PACKAGES):
+        yield _job(f"env, {count:,} packages", _crowded(scratch / str(count), count))
+
+    python = inputs / "torch-env" / "bin" / "python"
+    if not python.exists():
+        return
+    peers = [Peer("torch.utils.collect_env", [python, "-m", "torch.utils.collect_env"], SPEEDUP)]
+    if (collector := inputs / "flashinfer_collect_env.py").exists():
+        peers.append(Peer("FlashInfer's collector", [python, collector], SPEEDUP))
+    yield _job("env, torch", python)._replace(peers=peers, max_megabytes=MAX_MEGABYTES)
+    yield Job(
+        "env --load, torch",
+        [CUSPECT, "env", "--python", python, "--load"],
+        f"from cuspect.env.api import inspect_environment; inspect_environment({str(python)!r}, load=True)",
+        [Peer("import torch", [python, "-c", "import torch"])],
+    )
+
+    single = scratch / "cuspect-env.pyz"
+    builder = Path(__file__).parent.parent / "scripts" / "build_single_file.py"
+    subprocess.run([sys.executable, builder, single], check=True, capture_output=True)
+    yield Job(
+        "env, torch, single file",
+        [python, single, "--python", python],
+        peers=[peer._replace(speedup=None) for peer in peers],
+    )
+
+    saved = [scratch / "report.json", scratch / "report.markdown"]
+    for path in saved:
+        command = [CUSPECT, "env", "--python", python, "--format", path.suffix[1:]]
+        path.write_bytes(subprocess.run(command, capture_output=True).stdout)
+    api = f"from cuspect.env.diff import diff_environments; diff_environments(*{list(map(str, saved))})"
+    yield Job("env --diff", [CUSPECT, "env", "--diff", *saved], api)
+
+
+def _job(name: str, python: Path) -> Job:
+    api = f"from cuspect.env.api import inspect_environment; inspect_environment({str(python)!r})"
+    return Job(name, [CUSPECT, "env", "--python", python], api)
+
+
+def _crowded(prefix: Path, count: int) -> Path:
+    """A venv whose packages each record 200 files."""
+    venv.create(prefix, symlinks=True)
+    [site] = prefix.glob("lib/python*/site-packages")
+    for number in range(count):
+        record = site / f"package{number}-1.0.dist-info"
+        record.mkdir()
+        requirements = "".join(f"Requires-Dist: package{other}>=1\n" for other in range(10))
+        (record / "METADATA").write_text(
+            f"Name: package{number}\nVersion: 1.0\n{requirements}\n{'text ' * 2000}"
+        )
+        (record / "RECORD").write_text(
+            "".join(f"package{number}/m{n}.py,sha256={'A' * 43},99\n" for n in range(200))
+        )
+    return prefix / "bin" / "python"

@@ -1,0 +1,64 @@
+"""The report on this machine's CUDA environment."""
+
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from cuspect.env.collect import Request, collect
+from cuspect.env.diagnoses.all import diagnose
+from cuspect.env.guard import PROBE_SECONDS, Guard
+from cuspect.env.privacy import Redactor, look_up_account
+from cuspect.env.probes.interpreter import Choice, named_python
+from cuspect.env.probes.processes import read_process
+from cuspect.env.profile import load_profile
+from cuspect.env.report import EnvReport
+from cuspect.env.system import System
+from cuspect.errors import UsageError
+from cuspect.files import StrPath
+
+LOAD_SECONDS = 60
+_LONGEST_TIMEOUT = 86_400
+
+
+def inspect_environment(
+    python: StrPath | None = None,
+    *,
+    load: bool = False,
+    pid: int | None = None,
+    profiles: Iterable[StrPath] = (),
+    timeout: float | None = None,
+    show_private: bool = False,
+) -> EnvReport:
+    """Predict which CUDA libraries a Python environment loads, and diagnose it. Nothing of it is imported.
+
+    `python` is an interpreter or an environment's directory; the default is the active one. `load`
+    imports the frameworks in a child process, and `pid` reads a running process, to see what really
+    loads. `profiles` are TOML files. `timeout` is the seconds allowed to each probe and to the
+    imports. Secrets and names of people and machines are hidden unless `show_private` is set.
+    """
+    if load and pid is not None:
+        raise UsageError("give either --load or --pid, not both")
+    if timeout is not None and not 0 < timeout <= _LONGEST_TIMEOUT:
+        raise UsageError(f"the timeout must be more than 0 and at most {_LONGEST_TIMEOUT} seconds")
+    with Guard(timeout or PROBE_SECONDS) as guard:
+        # Even these can hang: on a dead mount or directory service, or a process stuck in the driver.
+        account = guard.start("account", look_up_account)
+        choice = guard.start("Python", partial(_choose, python)).unless_refused()
+        process = None if pid is None else guard.start("--pid", partial(read_process, pid)).unless_refused()
+        if python is not None:
+            choice = choice or Choice(os.fspath(python), "asked for")
+        system = System(guard, process.variables, process.directory) if process else System(guard, os.environ)
+        request = Request(
+            python=choice or (process.python if process else None),
+            profiles=[load_profile(path) for path in profiles],
+            load_seconds=(timeout or LOAD_SECONDS) if load else None,
+            observation=process.observation if process else None,
+        )
+        report = collect(system, request)
+        aliases = account.result({})
+    report = report._replace(findings=diagnose(report))
+    return report if show_private else Redactor(os.environ, system.variables, aliases)(report)
+
+
+def _choose(python: StrPath | None) -> Choice | None:
+    return None if python is None else named_python(os.fspath(python))

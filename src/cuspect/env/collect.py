@@ -1,0 +1,191 @@
+"""Runs the probes, each as soon as it has what it needs, and puts the snapshot together."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from cuspect import __version__
+from cuspect.env.loader.families import DRIVER
+from cuspect.env.probes.distributions import find_distributions
+from cuspect.env.probes.gpus import HardwareProbes, probe_topology
+from cuspect.env.probes.host import probe_host
+from cuspect.env.probes.interpreter import Choice, Interpreter, active_python, describe_python
+from cuspect.env.probes.inventory import Inventory, find_missing_files, find_overwrites
+from cuspect.env.probes.libraries import Linkage, probe_libraries
+from cuspect.env.probes.processes import observe_imports
+from cuspect.env.probes.projects import installed_package, probe_caches, probe_project, probe_target_list
+from cuspect.env.probes.toolchain import probe_toolchain
+from cuspect.env.probes.torch import probe_torch
+from cuspect.env.probes.variables import relevant_variables
+from cuspect.env.profile import (
+    Profile,
+    configured_profiles,
+    declared_profiles,
+    load_profile,
+    shipped_profiles,
+)
+from cuspect.env.report import DeviceCodeGap, DriverState, EnvReport, Observation, Project, Toolchain, Torch
+from cuspect.env.system import System
+
+# These read more from disk than the other probes, and a cold cache is no hang.
+_SLOW_PROBE_FACTOR = 2
+
+
+class Request(NamedTuple):
+    """`load_seconds` asks for the imports to be observed. `observation` is of a running process."""
+
+    python: Choice | None = None
+    profiles: Sequence[Profile] = ()
+    load_seconds: float | None = None
+    observation: Observation | None = None
+
+
+def collect(system: System, request: Request) -> EnvReport:
+    """The snapshot, without findings and with nothing hidden."""
+    return _Collection(system, request).report()
+
+
+class _Collection:
+    def __init__(self, system: System, request: Request) -> None:
+        self.system, self.request, self.start = system, request, system.guard.start
+        self.left_out: list[str] = []
+        interpreter = self.start(
+            "Python", lambda: describe_python(system, request.python or active_python(system))
+        )
+        self.hardware = HardwareProbes(system)
+        self.topology = self.start("GPU topology", lambda: probe_topology(system))
+        self.host = self.start("host", lambda: probe_host(system))
+        self.toolchain = self.start("toolkit", lambda: probe_toolchain(system), system.guard.seconds + 1)
+        configured = self.start("settings", lambda: configured_profiles(system.directory))
+        self.interpreter = interpreter.optional()
+        self.inventory = self._inventory(self.interpreter)
+        self.known = self._profiles(configured.result([]))
+        self.profiles = [profile for profile in self.known if installed_package(profile, self.inventory)]
+
+    def report(self) -> EnvReport:
+        system, inventory = self.system, self.inventory
+        version = self.interpreter.python.version if self.interpreter else ""
+        projects = [
+            self.start(p.name, partial(probe_project, system, p, inventory, version)) for p in self.profiles
+        ]
+        caches = [
+            self.start(f"{p.name} caches", partial(probe_caches, system, p, inventory)) for p in self.profiles
+        ]
+        torch = self.start("torch", lambda: probe_torch(inventory)).optional()
+        observation = self._observation()
+        toolchain = self.toolchain.optional()
+        linkage = self._linkage(torch, toolchain or Toolchain(), observation)
+        hardware = self.hardware.result()
+        report = EnvReport(
+            cuspect=__version__,
+            gpus=hardware.gpus,
+            gpu_order=hardware.order,
+            hidden_gpus=hardware.hidden,
+            driver=_with_library(hardware.driver, linkage),
+            libraries=linkage.libraries,
+            link_failures=linkage.failures,
+            python=self.interpreter.python if self.interpreter else None,
+            toolchain=toolchain,
+            torch=torch,
+            variables=relevant_variables(system.variables, self.known),
+            observation=observation,
+        )
+        report = self._with_packages(report._replace(device_code_gaps=self._device_code(report, linkage)))
+        found: list[Project] = []
+        for profile, pending, counted in zip(self.profiles, projects, caches, strict=True):
+            targets = self.start(
+                f"{profile.name} targets", partial(probe_target_list, system, profile, report.gpus)
+            )
+            if project := pending.optional():
+                found.append(project._replace(caches=counted.result(()), target_list=targets.optional()))
+        report = report._replace(
+            projects=tuple(found),
+            topology=self.topology.optional(),
+            host=self.host.optional(),
+        )
+        return report._replace(
+            probe_failures=tuple(sorted(system.guard.failures)), left_out=tuple(self.left_out)
+        )
+
+    def _inventory(self, interpreter: Interpreter | None) -> Inventory:
+        if interpreter is None:
+            return Inventory((), ())
+        path, prefix = interpreter.path, interpreter.python.prefix
+        return Inventory(self.start("packages", lambda: find_distributions(path, prefix)).result(()), path)
+
+    def _profiles(self, configured: Sequence[str]) -> list[Profile]:
+        """A later profile replaces an earlier one of the same name."""
+        declared = self.start("entry points", lambda: list(declared_profiles(self.inventory))).result([])
+        pending = [self.start("profile", partial(load_profile, path)) for path in (*declared, *configured)]
+        profiles = (*shipped_profiles(), *(probe.optional() for probe in pending), *self.request.profiles)
+        return list({profile.name.lower(): profile for profile in profiles if profile}.values())
+
+    def _observation(self) -> Observation | None:
+        seconds = self.request.load_seconds
+        if not (seconds and self.interpreter):
+            return self.request.observation
+        has_gpu = bool(self.hardware.result().gpus)
+        work = partial(
+            observe_imports, self.system, self.interpreter.python.executable, self.profiles, has_gpu, seconds
+        )
+        return self.start("--load", work, seconds + self.system.guard.seconds).optional()
+
+    def _linkage(self, torch: Torch | None, toolchain: Toolchain, observation: Observation | None) -> Linkage:
+        if sys.platform != "linux":
+            self.left_out.append("which libraries load, which is modelled for Linux only")
+            return Linkage()
+        if self.interpreter is None:
+            return Linkage()
+        work = partial(
+            probe_libraries,
+            self.system,
+            self.interpreter,
+            self.inventory,
+            self.profiles,
+            torch,
+            toolchain.homes,
+            observation,
+        )
+        return self.start("libraries", work).result(Linkage())
+
+    def _device_code(self, report: EnvReport, linkage: Linkage) -> tuple[DeviceCodeGap, ...]:
+        if not all(map(find_spec, ("zstandard", "lz4"))):
+            self.left_out.append(
+                "whether installed device code runs on the GPUs, which needs the full install"
+            )
+            return ()
+        if not report.gpus:
+            return ()
+        from cuspect.env.probes.device_code import imported_gaps, optional_gaps
+
+        seconds = self.system.guard.seconds * _SLOW_PROBE_FACTOR
+        probes = [
+            self.start(name, partial(work, report, self.inventory, linkage.imported), seconds)
+            for name, work in (("device code", imported_gaps), ("optional device code", optional_gaps))
+        ]
+        return tuple(gap for probe in probes for gap in probe.result([]))
+
+    def _with_packages(self, report: EnvReport) -> EnvReport:
+        patterns = [
+            pattern
+            for p in self.profiles
+            for pattern in (*p.packages, *p.related, *p.companions, *p.pinned_by, *p.paired_with)
+        ]
+        involved = [library.package for library in report.libraries]
+        involved += (failure.package for failure in report.link_failures)
+        involved += (gap.package for gap in report.device_code_gaps)
+        shown = self.inventory.relevant(patterns, involved)
+        seconds = self.system.guard.seconds * _SLOW_PROBE_FACTOR
+        return report._replace(
+            packages=self.inventory.packages(shown),
+            overwrites=self.start("shared files", lambda: find_overwrites(shown), seconds).result(()),
+            missing_files=self.start("recorded files", lambda: tuple(find_missing_files(shown))).result(()),
+        )
+
+
+def _with_library(driver: DriverState | None, linkage: Linkage) -> DriverState | None:
+    """The version of the libcuda that wins, which under a compat driver is not nvidia-smi's."""
+    version = next((library.version for library in linkage.libraries if library.soname == DRIVER), None)
+    return (driver or DriverState())._replace(version=version) if version else driver

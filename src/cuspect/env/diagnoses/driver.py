@@ -1,0 +1,176 @@
+"""The driver: which copy programs get, and whether it suits the kernel module and the runtime."""
+
+import os
+from collections.abc import Iterator
+from shlex import quote
+
+from cuspect.arch.drivers import oldest_driver_for_machine_code
+from cuspect.arch.versions import Version
+from cuspect.env.diagnoses import fixes
+from cuspect.env.hardware import driver_of
+from cuspect.env.loader.families import DRIVER, DRIVER_LINK, MANAGEMENT
+from cuspect.env.releases import numbers
+from cuspect.env.report import DriverKind, EnvReport, Library
+from cuspect.findings import Finding, Severity
+
+STUB_ERROR, NO_DEVICE, MISMATCH_ERROR, COMPAT_ERROR = 34, 100, 803, 804
+
+_REBOOT = "sudo reboot  # if that does not help, install the driver's packages again"
+_INIT_ERRORS = {
+    802: ("the system is not ready", "sudo systemctl start nvidia-fabricmanager"),
+    101: ("a device is named twice or wrongly", "unset CUDA_VISIBLE_DEVICES"),
+    NO_DEVICE: ("CUDA sees no device", "ls -l /dev/nvidia*  # must exist and be accessible"),
+    MISMATCH_ERROR: ("the driver library does not match the kernel module", _REBOOT),
+}
+
+
+def driver_faults(report: EnvReport) -> Iterator[Finding]:
+    """The error that cuInit returned is only shown when no file explains it."""
+    explained = [*_stubs(report), *_compat(report), *_wsl(report), *_module_mismatch(report)]
+    yield from explained
+    code = report.driver.init_error if report.driver else None
+    if code in (None, STUB_ERROR) or any(finding.severity == "error" for finding in explained):
+        return
+    if report.gpus:
+        meaning, fix = _INIT_ERRORS.get(code or 0, ("", "sudo dmesg | grep -i nvrm"))
+        message = (
+            f"The machine has a GPU, but cuInit fails with error {code}{f': {meaning}' if meaning else ''}."
+        )
+        yield Finding("cuda-init-failed", "error", message, fix)
+
+
+def no_gpu(report: EnvReport) -> Iterator[Finding]:
+    driver, silent = report.library(DRIVER), {failure.probe for failure in report.probe_failures}
+    if (
+        report.gpus
+        and report.gpu_order != "cuda"
+        and report.python
+        and not silent & {"libraries", "CUDA driver"}
+    ):
+        if not (driver and driver.path) and not (report.driver and report.driver.cuda):
+            message = f"The machine has {report.gpus[0].name}, but the loader finds no {DRIVER}."
+            copy = driver and _copy_of_kind(driver, "native", "wsl")
+            fix = (
+                fixes.put_first(os.path.dirname(copy))
+                if copy
+                else "sudo ldconfig  # in a container: --gpus all"
+            )
+            yield Finding("missing-library", "error", message, fix)
+    elif not report.gpus and report.hidden_gpus:
+        value = report.variables.get("CUDA_VISIBLE_DEVICES", "")
+        message = f"CUDA_VISIBLE_DEVICES='{value}' hides every GPU of this machine."
+        yield Finding("no-gpu", "note", message, "unset CUDA_VISIBLE_DEVICES")
+    elif not report.gpus and not silent & {"CUDA driver", "nvidia-smi"}:
+        in_container = report.host and report.host.container
+        fix = "if the host has one, start the container with --gpus all" if in_container else ""
+        yield Finding("no-gpu", "note", "No NVIDIA GPU was found, so device code was not checked.", fix)
+
+
+def _winners(report: EnvReport) -> list[Library]:
+    return [library for name in (DRIVER, DRIVER_LINK) if (library := report.library(name)) and library.path]
+
+
+def _copy_of_kind(library: Library, *kinds: DriverKind) -> str | None:
+    return next((copy.path for copy in library.copies if copy.driver_kind in kinds), None)
+
+
+def _real_driver(report: EnvReport, *kinds: DriverKind) -> str | None:
+    return _copy_of_kind(report.library(DRIVER) or Library(DRIVER), *kinds)
+
+
+def _displace(report: EnvReport, winner: Library, better: str | None) -> str:
+    removal = f"rm {quote(os.path.join(winner.found_in or '', winner.soname))}"
+    return fixes.dethrone(report, winner, better) or removal
+
+
+def _stubs(report: EnvReport) -> Iterator[Finding]:
+    answered_as_stub = report.driver is not None and report.driver.init_error == STUB_ERROR
+    for winner in _winners(report):
+        if winner.driver_kind == "stub" or (winner.soname == DRIVER and answered_as_stub):
+            real = _real_driver(report, "native", "wsl") if winner.driver_kind == "stub" else None
+            victims = (
+                "Every CUDA program"
+                if winner.soname == DRIVER
+                else "A program that opens that name, as Numba does,"
+            )
+            message = f"{winner.soname} resolves to the link-time stub {winner.path} ({winner.why})"
+            message += f", which hides the driver at {real}. " if real else ". "
+            # Machines that only build put the stub on the path on purpose.
+            matters = real or report.gpus
+            yield Finding(
+                "stub-driver",
+                "note" if not matters else "error" if winner.soname == DRIVER else "warning",
+                f"{message}{victims} gets error {STUB_ERROR}.",
+                _displace(report, winner, real),
+            )
+
+
+def _compat(report: EnvReport) -> Iterator[Finding]:
+    """A compat driver that is newer than the kernel module is what the package is for."""
+    winner = report.library(DRIVER)
+    if not winner or winner.driver_kind != "compat" or not report.driver:
+        return
+    host = next((copy for copy in winner.others if copy.driver_kind == "native"), None)
+    module = report.driver.kernel_module or (host.version if host else None)
+    lead = f"The compat driver {fixes.described(winner)}"
+    fix = _displace(report, winner, host.path if host else None)
+    if winner.version and numbers(winner.version) < numbers(module):
+        message = f"{lead} is older than the host's driver, {module}. CUDA fails with error {MISMATCH_ERROR}."
+        yield Finding("compat-driver-shadows", "error", message, fix)
+    elif report.driver.init_error in (MISMATCH_ERROR, COMPAT_ERROR):
+        message = (
+            f"{lead} does not support this GPU or kernel module: cuInit gives {report.driver.init_error}."
+        )
+        yield Finding("compat-driver-shadows", "error", message, fix)
+
+
+def _wsl(report: EnvReport) -> Iterator[Finding]:
+    in_wsl = bool(report.host and report.host.wsl)
+    has_module = bool(report.driver and report.driver.kernel_module)
+    right = _real_driver(report, "native") if has_module else _real_driver(report, "wsl") if in_wsl else None
+    for winner in _winners(report) if right else ():
+        if winner.driver_kind in (("wsl",) if has_module else ("native", "compat")):
+            kind = (
+                "WSL's driver, outside WSL"
+                if has_module
+                else "a driver for native Linux, which finds no GPU in WSL"
+            )
+            message = f"Programs get {fixes.described(winner)}. That is {kind}. The right one is {right}."
+            severity: Severity = "error" if winner.soname == DRIVER else "warning"
+            yield Finding("wsl-driver-shadowed", severity, message, _displace(report, winner, right))
+
+
+def _module_mismatch(report: EnvReport) -> Iterator[Finding]:
+    module = report.driver.kernel_module if report.driver else None
+    for library in filter(None, map(report.library, (DRIVER, MANAGEMENT))):
+        version = library.version
+        # A library from elsewhere that CUDA starts with is a compat driver in an unusual place.
+        works = library.soname == DRIVER and report.gpu_order == "cuda" and numbers(version) > numbers(module)
+        if module and version and library.driver_kind in ("native", None) and version != module and not works:
+            matching = next((copy.path for copy in library.others if copy.version == module), None)
+            message = f"The kernel module is {module}, but programs get {fixes.described(library)}."
+            fix = _displace(report, library, matching) if matching else _REBOOT
+            yield Finding("driver-mismatch", "error", message, fix)
+            return
+
+
+def driver_too_old(report: EnvReport) -> Iterator[Finding]:
+    """Within a major, any driver runs any runtime. What that leaves out, PTX, is judged elsewhere."""
+    driver = driver_of(report.driver)
+    users = {
+        numbers(library.soname.partition(".so.")[2])[:1]: f"{library.soname} is loaded"
+        for library in report.libraries
+        if library.soname.startswith("libcudart.so.") and library.loaded != "never"
+    }
+    if report.torch and report.torch.cuda:
+        users[numbers(report.torch.cuda)[:1]] = f"torch is built for CUDA {report.torch.cuda}"
+    newest = max(users, default=())
+    if driver and newest > (driver.cuda.major,):
+        needed = oldest_driver_for_machine_code(Version(newest[0], 0))
+        message = (
+            f"{users[newest]}, which needs driver {needed.branch} or later. "
+            f"This one is {driver.label}, so CUDA fails with error 35."
+        )
+        upgrade = f"upgrade the driver to {needed.branch} or later"
+        fix = f"{fixes.cuda_torch(report)}  # or {upgrade}" if users[newest].startswith("torch") else upgrade
+        yield Finding("driver-too-old", "error", message, fix)

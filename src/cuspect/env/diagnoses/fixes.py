@@ -1,0 +1,115 @@
+"""Commands that a user can type, and phrases that several diagnoses share."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from shlex import join, quote
+
+from cuspect.env.report import EnvReport, Library, LinkFailure, Overwrite, Package
+
+
+def some(names: Sequence[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
+
+
+def python(report: EnvReport) -> str:
+    return quote(report.python.executable if report.python else "python")
+
+
+def pip(report: EnvReport, action: str, *words: str) -> str:
+    if _uses_uv(report):
+        return join(["uv", "pip", action, *words]) + f" --python {python(report)}"
+    return f"{python(report)} -m " + join(["pip", action, *(["-y"] if action == "uninstall" else []), *words])
+
+
+def _uses_uv(report: EnvReport) -> bool:
+    """uv's environments have no pip."""
+    return report.python is not None and report.python.kind == "uv"
+
+
+def _conda_install(report: EnvReport, *words: str) -> str:
+    return join(["conda", "install", *(("-p", report.python.prefix) if report.python else ()), *words])
+
+
+def install(report: EnvReport, package: Package, *, again: bool = False) -> str:
+    """Bring back what the package requires or, `again`, its own files."""
+    force = ["--force-reinstall", "--no-deps"] if again else []
+    if package.manager == "conda":
+        name = "pytorch" if package.name == "torch" else package.name
+        return _conda_install(report, *force, f"{name}={package.version}")
+    return pip(report, "install", *force, f"{package.name}=={package.version}")
+
+
+def cuda_torch(report: EnvReport) -> str:
+    """Install the build of torch that suits the driver. uv and conda can pick it, and pip cannot."""
+    if (torch := report.package("torch")) and torch.manager == "conda":
+        return _conda_install(report, "-c", "conda-forge", "pytorch-gpu")
+    words = "pip install --reinstall-package torch --torch-backend=auto torch"
+    if _uses_uv(report):
+        return f"uv {words} --python {python(report)}"
+    return f"{pip(report, 'install', 'uv')}\n{python(report)} -m uv {words}"
+
+
+def intended_owner(report: EnvReport, overwrite: Overwrite) -> str:
+    """Of packages that share files: the one torch requires, or the most required, or the one on disk."""
+
+    def merit(name: str) -> tuple[bool, int, bool]:
+        dependents = package.required_by if (package := report.package(name)) else ()
+        return "torch" in dependents, len(dependents), name == overwrite.on_disk
+
+    return max(overwrite.packages, key=merit)
+
+
+def untangle(report: EnvReport, overwrite: Overwrite) -> str:
+    """Uninstalling one deletes the shared files, so the other has to be installed again."""
+    kept = intended_owner(report, overwrite)
+    return remove(report, [name for name in overwrite.packages if name != kept])
+
+
+def remove(report: EnvReport, names: Sequence[str]) -> str:
+    """Uninstall packages, and restore those that shared files with them."""
+    sharing = {
+        name for clash in report.overwrites if set(clash.packages) & set(names) for name in clash.packages
+    }
+    hurt = filter(None, map(report.package, sorted(sharing - set(names))))
+    return "\n".join([pip(report, "uninstall", *names), *(install(report, p, again=True) for p in hurt)])
+
+
+def dethrone(report: EnvReport, culprit: Library | LinkFailure, better: str | None) -> str | None:
+    """Stop a copy from winning by the rule that chose it. None if a package's own paths chose it."""
+    stem = culprit.soname.partition(".so")[0]
+    value = report.variables.get(culprit.why, "")
+    if culprit.why == "LD_PRELOAD":
+        entries = re.findall(r"[^\s:]+", value)
+        return _assign(
+            "LD_PRELOAD", (entry for entry in entries if not os.path.basename(entry).startswith(stem))
+        )
+    if culprit.why == "/etc/ld.so.preload":
+        return f"sudoedit /etc/ld.so.preload  # remove {stem}"
+    entries = re.split("[:;]", value)
+    directory = (culprit.found_in or "").partition("/glibc-hwcaps/")[0]
+    kept = [entry for entry in entries if os.path.abspath(entry).replace("//", "/") != directory]
+    if culprit.why == "LD_LIBRARY_PATH" and kept != entries:
+        return _assign("LD_LIBRARY_PATH", filter(None, kept))
+    if culprit.why not in ("LD_LIBRARY_PATH", "ld.so.cache", "default directory"):
+        return None
+    if better:
+        return put_first(os.path.dirname(better))
+    path = quote(culprit.path or "")
+    return f"dpkg -S {path} || rpm -qf {path}  # uninstall that package, then run: sudo ldconfig"
+
+
+def put_first(directory: str) -> str:
+    # A bare colon at the end would add the current directory to the search.
+    return f"export LD_LIBRARY_PATH={quote(directory)}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"
+
+
+def _assign(variable: str, entries: Iterable[str]) -> str:
+    value = ":".join(map(quote, entries))
+    return f"export {variable}={value}" if value else f"unset {variable}"
+
+
+def described(library: Library) -> str:
+    """`libcudnn_ops.so.9 9.20.0 at /opt/lib/libcudnn_ops.so.9 (LD_LIBRARY_PATH)`."""
+    return f"{library.soname} {library.version or 'of unknown version'} at {library.path} ({library.why})"

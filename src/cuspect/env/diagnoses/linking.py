@@ -1,0 +1,169 @@
+"""Libraries that will not load, or that will load and not work together."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from cuspect.env.diagnoses import fixes
+from cuspect.env.diagnoses.packages import torch_is_cpu_only
+from cuspect.env.loader.families import family_of
+from cuspect.env.releases import numbers, releases_differ
+from cuspect.env.report import EnvReport, Library, LinkFailure, Package
+from cuspect.findings import Finding, Severity
+
+
+def link_failures(report: EnvReport) -> Iterator[Finding]:
+    """One finding for each library at fault, however many others it brings down."""
+    by_cause = defaultdict(list)
+    for failure in report.link_failures:
+        by_cause[failure.kind, failure.soname, failure.path].append(failure)
+    for (kind, soname, path), failures in by_cause.items():
+        first = failures[0]
+        severity: Severity = "error" if first.loaded == "import" else "warning"
+        victims = fixes.some(list(dict.fromkeys(os.path.basename(failure.needed_by) for failure in failures)))
+        victims += f" ({first.package})" if first.package and first.package != victims else ""
+        fix = _repair(report, first)
+        if kind == "symbols":
+            symbols = sorted(
+                {symbol for failure in failures for symbol in failure.symbols}, key=_plainest_first
+            )
+            message = (
+                f"{soname} resolves to {_versioned(report, path)} through {_rule(first)}. That copy lacks "
+                f"{fixes.some(symbols, 1 if symbols[0].startswith('_Z') else 24)}, needed by {victims}."
+            )
+            good = f" {_versioned(report, first.good_copy)} has it." if first.good_copy else ""
+            yield Finding("missing-symbol", severity, message + good, fix)
+        elif kind == "not-a-library":
+            message = (
+                f"The search for {soname} stops at {path} ({_rule(first)}), which is not a shared library."
+            )
+            yield Finding("broken-library", severity, message, fix)
+        else:
+            message = (
+                f"{soname} is needed by {victims}, and the loader finds it nowhere. {_hint(report, first)}"
+            )
+            yield Finding("missing-library", severity, message.strip(), fix)
+
+
+def _plainest_first(symbol: str) -> tuple[int, str]:
+    return len(symbol) if symbol.startswith("_Z") else 0, symbol
+
+
+def _rule(failure: LinkFailure) -> str:
+    return (
+        f"the LD_LIBRARY_PATH entry {failure.found_in}" if failure.why == "LD_LIBRARY_PATH" else failure.why
+    )
+
+
+def _versioned(report: EnvReport, path: str | None) -> str:
+    copies = (copy for library in report.libraries for copy in library.copies)
+    version = next((copy.version for copy in copies if copy.path == path), None)
+    return f"{path} (version {version})" if version else str(path)
+
+
+def _hint(report: EnvReport, failure: LinkFailure) -> str:
+    if torch_is_cpu_only(report):
+        return "That follows from torch being a CPU-only build."
+    if failure.good_copy:
+        return f"There is a copy outside the search, at {failure.good_copy}."
+    if _built_for_another_cuda(report, failure) and report.torch:
+        return f"It was built for another CUDA major than torch, which is for CUDA {report.torch.cuda}."
+    return ""
+
+
+def _built_for_another_cuda(report: EnvReport, failure: LinkFailure) -> bool:
+    stem, _, version = failure.soname.partition(".so.")
+    return stem == "libcudart" and bool(report.torch and releases_differ(version, report.torch.cuda, 1))
+
+
+def _repair(report: EnvReport, failure: LinkFailure) -> str:
+    """The root cause first: damage to a package explains more than the search does."""
+    for overwrite in report.overwrites:
+        if (
+            any(os.path.basename(path) == failure.soname for path in overwrite.paths)
+            and failure.why != "LD_PRELOAD"
+        ):
+            return fixes.untangle(report, overwrite)
+    for gone in report.missing_files:
+        if any(os.path.basename(path) == failure.soname for path in gone.paths) and (
+            p := report.package(gone.package)
+        ):
+            return fixes.install(report, p, again=True)
+    if failure.path and (fix := fixes.dethrone(report, failure, failure.good_copy)):
+        return fix
+    # The library that asks may itself be the outsider, and too new or too old for the wheels.
+    asker = next((library for library in report.libraries if library.path == failure.needed_by), None)
+    if asker and not asker.package and (fix := fixes.dethrone(report, asker, None)):
+        return fix
+    if torch_is_cpu_only(report):
+        return fixes.cuda_torch(report)
+    victim = report.package(failure.package)
+    if victim and report.torch and _built_for_another_cuda(report, failure):
+        return f"{fixes.remove(report, [victim.name])}  # then install its build for CUDA {report.torch.cuda}"
+    if failure.kind == "not-found" and failure.good_copy and victim is not report.package("torch"):
+        return fixes.put_first(os.path.dirname(failure.good_copy))
+    damaged = report.package(failure.owner) if failure.kind == "not-a-library" else None
+    return fixes.install(report, damaged, again=True) if damaged else _restore_requirements(report, victim)
+
+
+def _restore_requirements(report: EnvReport, victim: Package | None) -> str:
+    """NVIDIA's wheels bound each other loosely. The framework's pins are the ones that hold."""
+    framework = report.package("torch") if victim is None or victim.name.startswith("nvidia-") else None
+    if package := framework or victim:
+        return f"{fixes.install(report, package)}  # restores the versions that it requires"
+    return "install the CUDA libraries of one release, and put their directory first on LD_LIBRARY_PATH"
+
+
+def mixed_releases(report: EnvReport) -> Iterator[Finding]:
+    """cuDNN's parts check each other's version. cuBLAS and cuBLASLt share private structures."""
+    groups = defaultdict(list)
+    for library in report.libraries:
+        family = family_of(library.soname)
+        if family and family.label in ("cuDNN", "cuBLAS") and library.path and library.loaded != "never":
+            groups[family.label, library.soname.partition(".so")[2]].append(library)
+    for (label, _), parts in groups.items():
+        # The dispatcher sorts first, and libcublas before libcublasLt.
+        main = next((part for part in parts if part.version), parts[0])
+        if strangers := [part for part in parts if releases_differ(part.version, main.version, 3)]:
+            yield _mixture(report, label, main, strangers, "error")
+        elif strangers := [part for part in parts if _may_differ(part, main)]:
+            yield _mixture(report, label, main, strangers, "warning")
+
+
+def _may_differ(part: Library, main: Library) -> bool:
+    apart = os.path.dirname(part.path or "") != os.path.dirname(main.path or "")
+    return apart and not (part.version and main.version)
+
+
+def _mixture(
+    report: EnvReport, label: str, main: Library, strangers: Sequence[Library], severity: Severity
+) -> Finding:
+    outcome = (
+        "CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH at the first convolution"
+        if label == "cuDNN"
+        else "failed calls"
+    )
+    others = f" Likewise {fixes.some([part.soname for part in strangers[1:]])}." if strangers[1:] else ""
+    message = (
+        f"{label} is put together from two {'releases' if severity == 'error' else 'installs'}: "
+        f"{fixes.described(main)}, but {fixes.described(strangers[0])}.{others} Expect {outcome}."
+    )
+    # The outsider is the one that no package owns, which can be the main library itself.
+    suspects = sorted((strangers[0], main), key=lambda part: part.package is not None)
+    fix = next(filter(None, (fixes.dethrone(report, suspect, None) for suspect in suspects)), None)
+    package = report.package(main.package or strangers[0].package)
+    fix = fix or (fixes.install(report, package, again=True) if package else f"keep one release of {label}")
+    return Finding("mixed-releases", severity, message, fix)
+
+
+def cudnn_too_old(report: EnvReport) -> Iterator[Finding]:
+    wanted = numbers(report.torch.cudnn if report.torch else None)[:2]
+    library = report.library(f"libcudnn.so.{wanted[0]}") if wanted[1:] else None
+    if library and library.version and library.loaded != "never" and numbers(library.version)[:2] < wanted:
+        message = (
+            f"torch needs cuDNN {wanted[0]}.{wanted[1]} or later, and refuses {fixes.described(library)}."
+        )
+        failure = LinkFailure(
+            "symbols", library.soname, "", "torch", library.path, library.why, library.found_in
+        )
+        yield Finding("cudnn-too-old", "error", message, _repair(report, failure))

@@ -1,0 +1,63 @@
+"""What was seen rather than predicted, and what could not be seen at all."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from cuspect.env.diagnoses import fixes
+from cuspect.env.report import EnvReport
+from cuspect.findings import Finding
+
+
+def probe_failures(report: EnvReport) -> Iterator[Finding]:
+    for probe, reason in report.probe_failures:
+        fix = "cuspect env --timeout 60" if " within " in reason else ""
+        yield Finding(
+            "probe-failed", "warning", f"The probe '{probe}' failed, so that part is unchecked: {reason}", fix
+        )
+
+
+def checks_left_out(report: EnvReport) -> Iterator[Finding]:
+    if report.left_out:
+        yield Finding("checks-left-out", "note", f"Left out: {'; '.join(report.left_out)}.")
+
+
+def observation(report: EnvReport) -> Iterator[Finding]:
+    seen = report.observation
+    if seen is None:
+        return
+    for error in seen.errors:
+        fix = f"{fixes.python(report)} -c 'import {', '.join(seen.modules)}'  # shows the whole error"
+        yield Finding("import-failed", "error", error[:1000], fix)
+    for library in report.libraries:
+        if library.predicted:
+            message = (
+                f"{library.soname} was predicted at {library.predicted}, but the process has {library.path}."
+            )
+            yield Finding("prediction-differs", "note", message)
+    absent = [
+        lib.soname
+        for lib in report.libraries
+        if lib.loaded == "import" and lib.path not in (None, *seen.mapped)
+    ]
+    if absent and not seen.errors:
+        yield Finding(
+            "prediction-differs", "note", f"Predicted to load at import, but did not: {fixes.some(absent)}."
+        )
+    if seen.replaced:
+        message = (
+            f"The process still runs files that were since deleted or replaced: {fixes.some(seen.replaced)}."
+        )
+        yield Finding("replaced-while-running", "warning", message, "restart the process")
+
+
+def device_code(report: EnvReport) -> Iterator[Finding]:
+    for gap in report.device_code_gaps:
+        fix = f"cuspect check {quote(gap.path)} --gpu local  # then install a build for this GPU"
+        owner = f" ({gap.package})" if gap.package else ""
+        if gap.essential:
+            yield Finding(
+                "cannot-run-here", "error", f"The import loads {gap.path}{owner}. {gap.problem}", fix
+            )
+        else:
+            message = f"{gap.path}{owner} is optional, and matters only if you use it. {gap.problem}"
+            yield Finding("cannot-run-here", "note", message, fix)

@@ -1,0 +1,134 @@
+"""Packages that are damaged, left over, of the wrong build or out of step."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from cuspect.env.diagnoses import fixes
+from cuspect.env.releases import numbers
+from cuspect.env.report import EnvReport, Package
+from cuspect.findings import Finding
+
+# From CUDA 13 on, most of NVIDIA's wheels have no suffix.
+_UNSUFFIXED = re.compile(
+    r"nvidia-(cublas|cuda-(runtime|nvrtc|cupti)|cu(fft|file|rand|solver|sparse)|nvjitlink)"
+)
+_FIRST_UNSUFFIXED = 13
+
+
+def overwrites(report: EnvReport) -> Iterator[Finding]:
+    for overwrite in report.overwrites:
+        intended = fixes.intended_owner(report, overwrite)
+        package = report.package(intended)
+        dependents = package.required_by if package else ()
+        files = fixes.some([os.path.basename(path) for path in overwrite.paths])
+        message = (
+            f"{' and '.join(overwrite.packages)} each install {files} "
+            f"in {os.path.dirname(overwrite.paths[0])}. "
+            f"The bytes on disk are from {overwrite.on_disk or 'none of them'}."
+        )
+        if dependents:
+            message += f" {intended} is the one required by {fixes.some(dependents)}."
+        broken = bool(dependents) and overwrite.on_disk != intended
+        yield Finding(
+            "overwritten-files", "error" if broken else "warning", message, fixes.untangle(report, overwrite)
+        )
+
+
+def missing_files(report: EnvReport) -> Iterator[Finding]:
+    needed = {failure.soname for failure in report.link_failures}
+    for gone in report.missing_files:
+        names = [os.path.basename(path) for path in gone.paths]
+        message = (
+            f"{gone.package} has {fixes.some(names)} on record, but not in {os.path.dirname(gone.paths[0])}. "
+            "Uninstalling a package that shared the files is the usual cause."
+        )
+        package = report.package(gone.package)
+        fix = fixes.install(report, package, again=True) if package else ""
+        yield Finding("missing-files", "error" if needed.intersection(names) else "warning", message, fix)
+
+
+def leftovers(report: EnvReport) -> Iterator[Finding]:
+    """NVIDIA's wheels for another CUDA major than torch's, which no other package has a use for."""
+    current = numbers(report.torch.cuda if report.torch else None)[:1]
+    by_major = defaultdict(list)
+    for package in report.packages:
+        if current and (major := _wheel_major(package)) not in (None, *current):
+            by_major[major].append(package)
+    mapped = {copy.package for library in report.libraries for copy in library.copies if copy.mapped}
+    disputed = {name for overwrite in report.overwrites for name in overwrite.packages}
+    for major, wheels in by_major.items():
+        if any(re.search(rf"cu(da)?{major}", p.name + p.version) for p in report.packages if _is_user(p)):
+            continue
+        unused = _unused(wheels)
+        if not disputed.issuperset(unused):
+            loaded = [name for name in unused if name in mapped]
+            effect = (
+                f"The import loads {fixes.some(loaded)} all the same."
+                if loaded
+                else "They only take up space."
+            )
+            message = (
+                f"torch is built for CUDA {current[0]}, and nothing requires these wheels for CUDA {major}: "
+                f"{fixes.some(unused, 5)}. {effect}"
+            )
+            yield Finding(
+                "leftover-wheels", "warning" if loaded else "note", message, fixes.remove(report, unused)
+            )
+
+
+def _wheel_major(package: Package) -> int | None:
+    if suffix := re.fullmatch(r"nvidia-.*-cu(\d\d)", package.name):
+        return int(suffix[1])
+    return _FIRST_UNSUFFIXED if _UNSUFFIXED.fullmatch(package.name) else None
+
+
+def _is_user(package: Package) -> bool:
+    return not package.name.startswith("nvidia-")
+
+
+def _unused(wheels: list[Package]) -> list[str]:
+    """Those that only other unused ones require. `cuda-toolkit` lists every wheel as an extra."""
+    unused = {wheel.name for wheel in wheels}
+    while used := {
+        w.name for w in wheels if w.name in unused and set(w.required_by) - unused - {"cuda-toolkit"}
+    }:
+        unused -= used
+    return sorted(unused)
+
+
+def torch_is_cpu_only(report: EnvReport) -> bool:
+    return report.torch is not None and not (report.torch.cuda or report.torch.other_backend)
+
+
+def cpu_only_torch(report: EnvReport) -> Iterator[Finding]:
+    has_driver = report.driver and (report.driver.version or report.driver.cuda)
+    if report.torch and torch_is_cpu_only(report) and (report.gpus or has_driver):
+        hardware = f"has {report.gpus[0].name}" if report.gpus else "has an NVIDIA driver"
+        users = [project.name for project in report.projects if project.needs_cuda_torch]
+        users += sorted({failure.package for failure in report.link_failures if failure.package})
+        message = f"torch {report.torch.version} is a CPU-only build, though this machine {hardware}."
+        message += f" A CUDA build is needed by {fixes.some(users)}." if users else ""
+        yield Finding("cpu-only-torch", "error" if users else "warning", message, fixes.cuda_torch(report))
+
+
+def companions(report: EnvReport) -> Iterator[Finding]:
+    for project in report.projects:
+        release = project.version.partition("+")[0]
+        for name, version in project.companions:
+            # A source checkout calls itself 0.0.0, and matches anything.
+            if version and version.partition("+")[0] != release and release != "0.0.0":
+                message = f"{name} is {version}, but {project.package} is {project.version}; they must match."
+                if project.check_disabled_by:
+                    message += f" {project.check_disabled_by} is set, so it will import and then misbehave."
+                fix = f"{fixes.pip(report, 'install', f'{name}=={release}')}  # or uninstall it"
+                yield Finding("companion-mismatch", "error", message, fix)
+
+
+def pins(report: EnvReport) -> Iterator[Finding]:
+    """Running a framework with another release than it pins is common, unless they share an ABI."""
+    for pin in {pin for project in report.projects for pin in project.pins if pin.met is False}:
+        message = f"{pin.package} requires {pin.on}{pin.specifier}, but {pin.installed} is installed."
+        fix = fixes.pip(report, "install", pin.on + pin.specifier)
+        yield Finding("unmet-pin", "warning" if pin.binding else "note", message, fix)

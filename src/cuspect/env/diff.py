@@ -1,0 +1,102 @@
+"""What differs between a machine that works and one that does not."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cuspect.env.report import EnvReport, Library, Tool
+from cuspect.env.saved import load_report
+from cuspect.files import StrPath
+from cuspect.findings import Finding, sort_findings
+
+_SECTIONS = ("Hardware", "Libraries", "Packages", "Python and host", "Toolkit", "Variables")
+
+Facts = Iterator[tuple[str, str, str | None]]
+
+
+class Difference(NamedTuple):
+    """A side is None where that machine lacks the thing."""
+
+    section: str
+    name: str
+    first: str | None
+    second: str | None
+
+
+class EnvDiff(NamedTuple):
+    """`findings` are those that only the second report has, and `only_in_first` the reverse."""
+
+    findings: tuple[Finding, ...]
+    only_in_first: tuple[Finding, ...]
+    differences: tuple[Difference, ...]
+    pasted: bool
+
+
+def diff_environments(first: EnvReport | StrPath, second: EnvReport | StrPath) -> EnvDiff:
+    """Compare two reports, or files that hold them in any format. Put the machine that works first."""
+    a, b = (report if isinstance(report, EnvReport) else load_report(report) for report in (first, second))
+    pasted = a.pasted or b.pasted
+    left, right = ({(section, name): value for section, name, value in _facts(r, pasted)} for r in (a, b))
+    differences = (
+        Difference(*key, left.get(key), right.get(key))
+        for key in sorted(left.keys() | right.keys(), key=lambda key: (_SECTIONS.index(key[0]), key[1]))
+        if _comparable(left.get(key), pasted) != _comparable(right.get(key), pasted)
+    )
+    return EnvDiff(_new_findings(a, b), _new_findings(b, a), tuple(differences), pasted)
+
+
+def _comparable(value: str | None, pasted: bool) -> str | None:
+    """Pasting adds and drops white space, and printing changes quotes and backslashes."""
+    return re.sub(r"""[\s"'\\]""", "", value) if value and pasted else value
+
+
+def _new_findings(old: EnvReport, new: EnvReport) -> tuple[Finding, ...]:
+    """Messages name paths, which differ between machines, so findings are matched by their kind."""
+    known = {(finding.code, finding.severity) for finding in old.findings}
+    return sort_findings(finding for finding in new.findings if (finding.code, finding.severity) not in known)
+
+
+def _facts(report: EnvReport, pasted: bool) -> Facts:
+    for gpu in report.gpus:
+        yield "Hardware", f"GPU {gpu.number}", f"{gpu.name} ({gpu.capability or 'capability unknown'})"
+    if driver := report.driver:
+        yield "Hardware", "Driver", driver.version
+        yield "Hardware", "Driver's CUDA", driver.cuda
+        yield "Hardware", "Kernel module", driver.kernel_module
+    for library in report.libraries:
+        yield "Libraries", library.soname, _library(library)
+    for package in report.packages:
+        yield "Packages", package.name + (" (conda)" if package.manager == "conda" else ""), package.version
+    if report.python:
+        yield "Python and host", "Python", re.sub(r"[^\d.].*", "", report.python.version)
+    if report.torch:
+        yield "Packages", "torch build", f"{report.torch.version} for CUDA {report.torch.cuda or 'none'}"
+    for name, value in report.variables.items():
+        yield "Variables", name, value
+    if not pasted:
+        yield from _snapshot_facts(report)
+
+
+def _library(library: Library) -> str | None:
+    """A wheel's copy is the same wherever its environment lies."""
+    source = f"from {library.package}" if library.package else f"at {library.path}"
+    return f"{library.version or 'version unknown'} {source}" if library.path else None
+
+
+def _snapshot_facts(report: EnvReport) -> Facts:
+    if host := report.host:
+        for name, value in zip(("OS", "Kernel", "Machine", "libc", "Container"), host, strict=False):
+            yield "Python and host", name, str(value) if value else None
+        yield "Python and host", "WSL", "yes" if host.wsl else "no"
+    if toolchain := report.toolchain:
+        yield "Toolkit", "JIT toolkit", toolchain.home
+        yield "Toolkit", "Its nvcc", _tool(toolchain.home_nvcc)
+        yield "Toolkit", "Its headers", toolchain.headers
+        yield "Toolkit", "nvcc on PATH", _tool(toolchain.path_nvcc)
+        yield "Toolkit", "Host compiler", _tool(toolchain.host_compiler)
+    for project in report.projects:
+        yield "Packages", f"{project.package} commit", project.commit
+
+
+def _tool(tool: Tool | None) -> str | None:
+    return f"{tool.name} {tool.version or 'of unknown version'}" if tool else None

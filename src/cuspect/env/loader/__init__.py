@@ -1,0 +1,1 @@
+"""A model of what the dynamic loader maps when Python imports a CUDA framework."""

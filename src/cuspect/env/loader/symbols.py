@@ -1,0 +1,48 @@
+"""Which symbols an object wants of CUDA libraries and cannot get."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from cuspect.env.loader.dynamic import SharedObject
+from cuspect.env.loader.families import family_of
+
+# Every other library starts its symbols with its own name.
+_SYMBOL_PREFIXES = {"cudart": "cuda", "cuda": "cu(?-i:[A-Z])", "nvidia": "nvml", "nvToolsExt": "nvtx"}
+
+
+def unresolved_symbols(
+    file: SharedObject, present: Iterable[str], scope: Iterable[SharedObject]
+) -> dict[str, tuple[str, ...]]:
+    """The symbols that nothing in `scope` defines, by the needed library that should have.
+
+    Only as much of `scope` is read as it takes, so the likely suppliers should come first.
+    """
+    suppliers = sorted(filter(family_of, present), key=lambda name: -len(_prefix(name)))
+    if not suppliers:
+        return {}
+    # NCCL, for one, has no symbol versions to say where a symbol belongs. Its name must tell.
+    named = re.compile(
+        r"(?:_ZNK?\d+|_*)(?:" + "|".join(f"({_prefix(name)})" for name in suppliers) + ")", re.I
+    )
+    wanted = {}
+    for symbol, source in file.tables.imports().items():
+        if source is None and (match := named.match(symbol)) and match.lastindex:
+            source = suppliers[match.lastindex - 1]
+        if source in suppliers:
+            wanted[symbol] = source
+    missing = set(wanted)
+    for other in scope:
+        if not missing:
+            break
+        # What a library without readable symbols defines is not known, so nothing is blamed.
+        missing = missing - other.tables.exports if other.tables.known else set()
+    by_supplier = defaultdict(list)
+    for symbol in sorted(missing):
+        by_supplier[wanted[symbol]].append(symbol)
+    return {name: tuple(symbols) for name, symbols in by_supplier.items()}
+
+
+def _prefix(soname: str) -> str:
+    stem: str = re.split(r"[._-]", soname.removeprefix("lib"))[0]
+    return _SYMBOL_PREFIXES.get(stem, stem)

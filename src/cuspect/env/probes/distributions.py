@@ -1,0 +1,122 @@
+"""Installed packages and the native files that they claim, from dist-info and conda-meta."""
+
+import csv
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cuspect.env.report import Manager
+from cuspect.env.system import names_in, read_if_present
+
+_HEADER = re.compile(r"^(Name|Version|Requires-Dist): *(.*?) *$", re.MULTILINE)
+_NATIVE_FILE = re.compile(r"\.so(\.\d+)*$|^nvidia/.*/bin/[^/]+$")
+_REQUIRED_NAME = re.compile(r"[\w.-]*")
+
+# Parsing every conda record would take seconds, and no other package holds a CUDA library.
+_CUDA_IN_CONDA = re.compile(
+    r"(lib)?(cuda|cudnn|cublas|cufft|cufile|curand|cusolver|cusparse|cutensor|nccl|nvjit|nvshmem|nvidia|torch)"
+    r"|pytorch|jax|cupy|magma|mkl$|g(cc|xx)(_linux|$)"
+)
+
+
+class Claim(NamedTuple):
+    """A file as its package recorded it. `digest` is SHA-256 in URL-safe base64."""
+
+    path: str
+    size: int | None
+    digest: str
+
+
+class Distribution(NamedTuple):
+    """`record` is the dist-info directory or the conda-meta file. Only native files are `claims`."""
+
+    name: str
+    version: str
+    manager: Manager
+    record: str
+    requirements: tuple[str, ...] = ()
+    claims: tuple[Claim, ...] = ()
+
+    @property
+    def is_python(self) -> bool:
+        return not self.record.endswith(".json")
+
+    @property
+    def site(self) -> str:
+        return os.path.dirname(self.record)
+
+    def requirements_on(self, name: str) -> list[str]:
+        return [line for line in self.requirements if required_name(line) == name]
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def required_name(requirement: str) -> str:
+    return canonical(_REQUIRED_NAME.findall(requirement)[0])
+
+
+def find_distributions(path: Iterable[str], prefix: str) -> tuple[Distribution, ...]:
+    """In the order of the import path, so that the first of a name is the one Python imports."""
+    # A venv's lib64 is a link to its lib.
+    sites = {os.path.realpath(site): site for site in reversed(list(path))}
+    records = [
+        os.path.join(site, name)
+        for site in reversed(sites.values())
+        for name in names_in(site)
+        if name.endswith((".dist-info", ".egg-info")) and not name.startswith("~")
+    ]
+    return (*map(_read_python_record, records), *_conda_packages(prefix))
+
+
+def _read_python_record(record: str) -> Distribution:
+    metadata = next(
+        filter(None, map(read_if_present, (f"{record}/METADATA", f"{record}/PKG-INFO", record))), ""
+    )
+    headers = _HEADER.findall(metadata.partition("\n\n")[0])
+    name, _, version = os.path.basename(record).rpartition(".")[0].partition("-")
+    fields = {"Name": name, "Version": version or "unknown", **dict(reversed(headers))}
+    requirements = tuple(value for key, value in headers if key == "Requires-Dist")
+    # conda patches and moves files after RECORD was written, so only its own record is true.
+    by_conda = read_if_present(f"{record}/INSTALLER").strip() == "conda"
+    claims = () if by_conda else tuple(_recorded_claims(record))
+    manager: Manager = "conda" if by_conda else "pip"
+    return Distribution(canonical(fields["Name"]), fields["Version"], manager, record, requirements, claims)
+
+
+def _recorded_claims(record: str) -> Iterator[Claim]:
+    lines = read_if_present(f"{record}/RECORD").splitlines()
+    for line in (line for line in lines if ".so" in line or "/bin/" in line):
+        path, digest, size, *_ = *next(csv.reader([line.replace("\0", "")[:5000]])), "", ""
+        if _NATIVE_FILE.search(path):
+            place = os.path.normpath(os.path.join(os.path.dirname(record), path))
+            sha256 = digest.removeprefix("sha256=").rstrip("=") if digest.startswith("sha256=") else ""
+            yield Claim(place, int(size) if size.isdecimal() else None, sha256)
+
+
+def _conda_packages(prefix: str) -> Iterator[Distribution]:
+    directory = os.path.join(prefix, "conda-meta")
+    for file_name in names_in(directory):
+        parts = re.fullmatch(r"(.+)-([^-]+)-[^-]+\.json", file_name)
+        if parts and _CUDA_IN_CONDA.match(parts[1]):
+            record = os.path.join(directory, file_name)
+            yield Distribution(parts[1], parts[2], "conda", record, (), _conda_claims(prefix, record))
+
+
+def _conda_claims(prefix: str, record: str) -> tuple[Claim, ...]:
+    import json
+
+    try:
+        document = json.loads(read_if_present(record))
+        entries = document.get("paths_data", {}).get("paths") or [
+            {"_path": path} for path in document["files"]
+        ]
+        return tuple(
+            Claim(os.path.join(prefix, entry["_path"]), entry.get("size_in_bytes"), "")
+            for entry in entries
+            if entry.get("path_type") != "softlink" and _NATIVE_FILE.search(entry["_path"])
+        )
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return ()

@@ -1,0 +1,52 @@
+"""What torch was built with, read from its files."""
+
+import os
+import re
+from collections.abc import Iterable
+
+from cuspect.env.loader.dynamic import SharedObjects
+from cuspect.env.probes.distributions import required_name
+from cuspect.env.probes.inventory import Inventory
+from cuspect.env.report import Torch
+from cuspect.env.system import python_constant
+
+_TARGET = rb"(?:sm|compute)_\d+[af]?"
+_TARGET_LIST = rb"\0(%s(?: %s)+)\0" % (_TARGET, _TARGET)
+
+
+def probe_torch(inventory: Inventory) -> Torch | None:
+    distribution = inventory.get("torch")
+    directory = inventory.locate("torch", distribution)
+    if directory is None:
+        return None
+    version_file = os.path.join(directory, "version.py")
+    # The package's metadata lacks the `+cu130` and the CUDA version.
+    version = python_constant(version_file, "__version__") or (distribution.version if distribution else None)
+    if version is None:
+        return None
+    backends = {"hip": "ROCm", "xpu": "XPU"}
+    files = SharedObjects()
+    core, bindings = (
+        files.usable(os.path.join(directory, "lib", name)) for name in ("libc10.so", "libtorch_python.so")
+    )
+    cudnn_pins = (
+        re.search(r"==\s*([\d.]+)", line.partition(";")[0])
+        for line in (distribution.requirements if distribution else ())
+        if re.fullmatch(r"nvidia-cudnn(-cu\d+)?", required_name(line))
+    )
+    return Torch(
+        version=version,
+        path=directory,
+        cuda=python_constant(version_file, "cuda"),
+        other_backend=next(
+            (name for key, name in backends.items() if python_constant(version_file, key)), None
+        ),
+        cxx11_abi=_has_cxx11_abi(core.tables.exports) if core else None,
+        targets=tuple(((bindings and bindings.tables.search_constants(_TARGET_LIST)) or "").split()),
+        cudnn=next((pin[1] for pin in cudnn_pins if pin), None),
+    )
+
+
+def _has_cxx11_abi(symbols: Iterable[str]) -> bool:
+    """Only torch's own symbols tell. Old builds also export parts of a newer libstdc++."""
+    return any(symbol.startswith("_ZN3c10") and "__cxx11" in symbol for symbol in symbols)
