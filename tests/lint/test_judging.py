@@ -38,6 +38,19 @@ def summary(report):
         ("a.sh", "nvcc -gencode arch=compute_90a,code=sm_100a", 1, "rejected-pair", "error"),
         ("setup.py", f'F = [\n  "{PLAIN}",\n  "{FAMILY}",\n]', 3, "rejected-pair", "error"),
         ("a.sh", f"nvcc -arch=all-major {FAMILY}", 1, "rejected-pair", "error"),
+        ("setup.py", f'F = [\n  "{PLAIN}",\n  "-O3",\n  "{FAMILY}",\n]', 4, "rejected-pair", "error"),
+        ("Makefile", f"F = -O3 {PLAIN}\nF += {FAMILY}", 2, "rejected-pair", "error"),
+        ("Makefile", "a.o: a.cu\n\t$(NVCC) -arch=sm_70 -c $< -o $@", 2, "unbuildable-target", "error"),
+        ("a.yml", "run: |\n  cmake -DCUDAARCHS=80;90 .", 2, "refused-spelling", "error"),
+        (
+            "a.cmake",
+            "if(NOT DEFINED CUDAARCHS)\n  set(CUDAARCHS 70)\nendif()",
+            2,
+            "unbuildable-target",
+            "error",
+        ),
+        ("a.sh", '[ -z "$CUDAARCHS" ] && export CUDAARCHS=70', 1, "unbuildable-target", "error"),
+        ("a.md", "1) Build:\n\n   CUDAARCHS=70 make", 3, "unbuildable-target", "error"),
         ("a.sh", "nvcc -arch=sm_80 -arch=sm_90 a.cu", 1, "overridden", "warning"),
         ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 86-real 90a-virtual)", 1, "specific-fallback", "warning"),
         ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 86-real 90a)", 1, "specific-fallback", "warning"),
@@ -89,6 +102,8 @@ def test_findings(lint, name, text, line, code, severity):
         ("a.md", f"Use `{PLAIN}` or `{FAMILY}`.\n\n{PLAIN}\n{FAMILY}"),
         ("a.sh", f"nvcc {PLAIN} a.cu && nvcc {FAMILY} b.cu"),
         ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 90a 100a)"),
+        ("Makefile", f"A += {PLAIN}\nB += {FAMILY}"),
+        ("Makefile", "export TORCH_CUDA_ARCH_LIST=8.0 9.0"),
     ],
 )
 def test_no_false_alarm(lint, name, text):
@@ -112,6 +127,22 @@ def test_a_file_that_names_its_toolkit_is_held_to_it(lint):
         "CUDA 12.8 cannot build 10.3",
         "CUDA 12.1 cannot build 10.0",
     ]
+
+
+def test_each_job_of_a_matrix_is_held_to_its_own_toolkit(lint):
+    text = """\
+        include:
+          - cuda: "12.6"
+            CUDAARCHS: 70
+          - CUDAARCHS: 110
+            cuda-version: 12.8.1
+          - CUDAARCHS: 110
+          - cuda: "13.0"
+            os: linux
+            CUDAARCHS: 70
+    """
+    report = lint({"a.yml": text, "cuspect.toml": 'toolkit = "13.0"'})
+    assert summary(report) == [(4, "unbuildable-target", "error"), (9, "unbuildable-target", "error")]
 
 
 def test_the_nvcc_found_only_warns(lint, monkeypatch):

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
-from cuspect.arch.entries import TargetList, refused
 from cuspect.arch.syntax.base import NumberedDialect
 from cuspect.arch.syntax.torch import generation_named
 from cuspect.arch.words import split_word
+from cuspect.lint.shell import cut_by_shell
 from cuspect.lint.source import Site, Source
 from cuspect.lint.values import Value, bracketed, cmake_arguments, scalar, yaml_items
 
@@ -23,10 +23,11 @@ _SECOND_ARGUMENT = re.compile(r"""["'],\s*""")
 _SETTER = re.compile(r"""\b(?:[gs]etenv|putenv|get|set|setdefault|setvar|define)\(\s*["']$""")
 _SPACED = re.compile(r"(?i)(?:^\s*(?:ENV|setenv|set -g?x)\s+|--)$")
 _CMAKE_SETTER = re.compile(r"(?i:\bset\s*\(\s*(?:ENV\{)?|\blist\s*\(\s*APPEND\s+)$")
+_CMAKE_EDIT = re.compile(r"(?i)\blist\s*\(\s*(?:APPEND|PREPEND|INSERT|REMOVE_\w+|FILTER)\s+$")
 _CMAKE_PROPERTY = re.compile(r"(?i)\bset_(?:target_propert|property)\w*\s*\([^()]*$")
 _SPACK_SPEC = re.compile(r"\+cuda\b|\bspack\b")
 _SPACK_FILES = ("spack.yaml", "packages.yaml")
-_PLACEHOLDER = re.compile(r"""(?i)[${}%@<>*`|/\\=…]|\.\.\.|(?<![a-z])[xyzn?]{1,3}(?![a-z])""")
+_PLACEHOLDER = re.compile(r"""(?i)[${}%@<>*`|/\\=…]|\.\.\.|\betc\b|(?<![a-z])[xyzn?]{1,3}(?![a-z])""")
 _PROPERTY = "cuda_architectures"
 
 
@@ -60,18 +61,16 @@ def _is_build_variable(name: re.Match[str], source: Source) -> bool:
     """Other programs use these names too, with other spellings."""
     if name[0].lower() == _PROPERTY:
         return name[0].isupper() and bool(_CMAKE_PROPERTY.search(_lead(name, source)))
-    if name[0].lower() == "cuda_arch":
-        is_spec = os.path.basename(source.path) in _SPACK_FILES or _SPACK_SPEC.search(
-            source.command_before(name.start())
-        )
-        # In a recipe, a spec is a condition.
-        return name[0].islower() and bool(is_spec) and source.language != "python"
-    if name[0].lower() == "cuda_compute_capabilities":
-        is_list = re.match(r" *= *\[", source.after(name.end()))
-        return name[0].islower() and (
-            source.language == "easyconfig" or (source.language == "docs" and bool(is_list))
-        )
-    return not name[0].startswith(("cmake_", "cudaarchs"))
+    if name[0] == "cuda_arch":
+        in_spec = bool(_SPACK_SPEC.search(source.command_before(name.start())))
+        in_spack_file = os.path.basename(source.path) in _SPACK_FILES
+        return in_spack_file or (
+            in_spec and source.language != "python"
+        )  # in a recipe, a spec is a condition
+    if name[0] == "cuda_compute_capabilities":
+        holds_list = bool(re.match(r" *= *\[", source.after(name.end())))
+        return source.language == "easyconfig" or (source.language == "docs" and holds_list)
+    return name[0].upper() not in ("CUDA_ARCH", "CUDA_COMPUTE_CAPABILITIES")
 
 
 def _lead(name: re.Match[str], source: Source) -> str:
@@ -81,14 +80,9 @@ def _lead(name: re.Match[str], source: Source) -> str:
 
 def _extends(name: re.Match[str], source: Source) -> bool:
     """Whether this adds to the variable, or takes from it."""
-    after = source.after(name.end())
-    return bool(
-        re.match(r"""(?:["']\])? *\+=""", after)
-        or re.search(
-            r"(?i)\blist\s*\(\s*(?:APPEND|PREPEND|INSERT|REMOVE_\w+|FILTER)\s+$", _lead(name, source)
-        )
-        or re.search(rf"[$%]\{{?{name[0]}(?:\}}|%|\b)[ ;]\d|\d(?:\+PTX)?[ ;][$%]\{{?{name[0]}\b", after)
-    )
+    own_value = rf"[$%]\{{?{name[0]}(?:\}}|%|\b)"
+    appends = rf"""^(?:["']\])? *\+=|{own_value}[ ;]\d|\d(?:\+PTX)?[ ;]{own_value}"""
+    return bool(re.search(appends, source.after(name.end())) or _CMAKE_EDIT.search(_lead(name, source)))
 
 
 def _values(name: re.Match[str], source: Source, dialect: NumberedDialect) -> Iterator[Value]:
@@ -99,12 +93,22 @@ def _values(name: re.Match[str], source: Source, dialect: NumberedDialect) -> It
         # `: "${NAME:=8.0}"` assigns. After `NAME=`, the default has been read already.
         if before.endswith("${") and not re.search(r"""=["']?\$\{$""", before) and text.startswith(":=", end):
             yield scalar(source, name.start() - 2)
-    elif operator := _ASSIGNS.match(text, end) or (
-        _SETTER.search(_lead(name, source)) and _SECOND_ARGUMENT.match(text, end)
-    ):
-        yield from _assigned(source, operator.end(), dialect)
+    elif operator := _ASSIGNS.match(text, end):
+        values = _assigned(source, operator.end(), dialect)
+        yield from (value for value in values if not _is_prose(name, operator[0], value, source))
+    elif (comma := _SECOND_ARGUMENT.match(text, end)) and _SETTER.search(_lead(name, source)):
+        yield scalar(source, comma.end())
     elif _SPACED.search(before) and (space := re.match(" +", source.after(end))):
         yield scalar(source, end + space.end())
+
+
+def _is_prose(name: re.Match[str], operator: str, value: Value, source: Source) -> bool:
+    """Such as `NAME: 80, 86 and 90 are supported`, in a guide or a message."""
+    if not value.is_bare or not (operator.strip() == ":" or ", " in value.pieces[0].text):
+        return False
+    ends_line = re.match(" *(?:#|$)", source.after(value.end))
+    fills_line = ends_line and not source.before(name.start()).strip("- ")
+    return not fills_line and (source.language != "yaml" or source.in_quotes(name.start()))
 
 
 def _assigned(source: Source, place: int, dialect: NumberedDialect) -> Iterator[Value]:
@@ -128,8 +132,8 @@ def _site(name: re.Match[str], value: Value, source: Source, dialect: NumberedDi
     if not _is_list(text, dialect):
         return None
     found = dialect.read(text)
-    if value.is_bare and _is_unquoted_shell(name.start(), source):
-        found = _cut_by_shell(found, value.pieces[0].text)
+    if value.is_bare and (cut := cut_by_shell(source, name.start(), value.pieces[0].text)):
+        found = found._replace(flaws=(*found.flaws, cut))
     offsets = accumulate((len(each) + len(separator) for each in texts), initial=0)
     anchors = tuple(zip(offsets, (piece.place for piece in value.pieces), strict=False))
     return Site((name.start(), value.end), dialect, found, anchors)
@@ -144,19 +148,4 @@ def _is_list(text: str, dialect: NumberedDialect) -> bool:
         or re.match(r"\d\d?\.\d|\d{2,3}\D|[5-9]$", word)
         or (dialect.name == "torch" and generation_named(word))
         for word in re.split(r"[\s,;]+", text)
-    )
-
-
-def _is_unquoted_shell(place: int, source: Source) -> bool:
-    is_run_step = source.language == "docker" and source.command_before(place).startswith("RUN ")
-    return (source.language == "shell" or is_run_step) and not source.in_quotes(place)
-
-
-def _cut_by_shell(found: TargetList, written: str) -> TargetList:
-    cut = re.search(r"(?<!\\)[; ]", written)
-    if cut is None or re.search(r"(?<!\\); ", written):
-        return found
-    message = f"the list is not quoted, so the shell ends it after '{written[: cut.start()]}'"
-    return found._replace(
-        flaws=(*found.flaws, refused(cut.span(), message, f'write "{found.text}"', fatal=False))
     )

@@ -16,7 +16,8 @@ _CONTINUED = re.compile(r"""[${%@<*(?#]|[_-]|\[\w|\\?["'](?:\$| *[+%])|,\s?\\?["
 # Other flags and file names may lie between two flags of one command. Code and prose may not.
 _SAME_LINE = re.compile(r"(?:[\w\s=,./+\\\"'$-]|\$\(\w+\)|\$\{\w+\}|;(?! ))*")
 _PROSE = re.compile(r"\b(?:or|and|if|else|not|to|with|vs|for|nvcc)\s")
-_NEXT_LINE = re.compile(r"""["']?,? *(?:#[^\n]*)?\n\s*["']?""")
+_NEXT_ITEM = re.compile(r"""["']?,? *(?:#[^\n]*)?\n\s*(?:["']-[^"'\n]*["'],\s*)*["']?""")
+_APPENDED_LINE = re.compile(r" *\n\s*(\w+) *\+= *")
 _LONGEST_GAP = 400
 
 
@@ -65,9 +66,13 @@ def _same_command(source: Source, previous: Option, option: Option) -> bool:
     gap = source.text[previous.span[1] : option.span[0]].replace("\\\n", " ")
     if "\n" not in gap:
         return bool(_SAME_LINE.fullmatch(gap)) and not _PROSE.search(gap)
+    if option.role != "gencode":
+        return False
+    if appended := _APPENDED_LINE.fullmatch(gap):
+        return source.command_before(previous.span[0]).split()[:1] == [appended[1]]
     # The items of a list may each have a line: between commas, or bare in CMake.
     is_item = "," in gap.partition("#")[0] or source.language == "cmake"
-    return is_item and option.role == "gencode" and bool(_NEXT_LINE.fullmatch(gap))
+    return is_item and bool(_NEXT_ITEM.fullmatch(gap))
 
 
 def _site(source: Source, group: Sequence[Option], partial: bool) -> Iterator[Site]:

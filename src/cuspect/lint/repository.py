@@ -16,8 +16,7 @@ from cuspect.arch.targets import Target
 from cuspect.errors import LimitError, UsageError
 from cuspect.files import StrPath, read_text
 from cuspect.findings import Finding, sort_findings
-from cuspect.lint.context import Context
-from cuspect.lint.judge import Standard, judge
+from cuspect.lint.judge import Judge, Standard
 from cuspect.lint.scan import Scanner
 from cuspect.lint.tree import files_under, language_of
 from cuspect.settings import Settings, Table, load_settings
@@ -155,14 +154,14 @@ def _lint_file(path: str, scanner: Scanner, standard: Standard) -> Iterator[Foun
         return
     if source is None:
         return
-    context = Context(source)
+    judge = Judge(source, standard)
     for site in scanner.sites(source):
         if site is None:
             yield None
             continue
         text = " ".join(site.found.text.replace("\\\n", " ").split())
         yield FoundList(path, source.row_of(site.place_of(0)) + 1, site.dialect.name, text, site.found.images)
-        yield from judge(site, context, standard)
+        yield from judge.findings(site)
 
 
 def _unreadable(path: str, reason: str | None) -> Finding:

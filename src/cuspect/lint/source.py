@@ -24,6 +24,7 @@ _SEARCH_BEFORE = re.compile(
     r"|\.(?:remove|replace|startswith)\([^()]*$"
 )
 _SEARCH_AFTER = re.compile(r"""[^"']*["'] (?:not )?in \w""")
+_ADVICE_AGAINST = re.compile(r"(?i)\b(?:don't|do not|never|avoid|instead of|rather than|wrong)\b[^.;]*$")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
 
@@ -65,12 +66,12 @@ class Source:
         return " ".join([*map(self.row, rows), self.before(place)])
 
     def is_inert(self, place: int) -> bool:
-        """In a comment, or in text that the script searches for or removes."""
+        """In a comment, in text that a script searches for or removes, or in what a guide advises against."""
         before = self.before(place)
         if _SEARCH_BEFORE.search(before) or _SEARCH_AFTER.match(self.after(place)):
             return True
         if self.language == "docs":
-            return False
+            return bool(_ADVICE_AGAINST.search(before))
         comment = _COMMENTS.get(self.language, r"(?:^|[\s(,])#")
         return bool(re.search(comment, self._unquoted(before))) or self._in_block("cmake", place)
 
