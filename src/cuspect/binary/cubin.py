@@ -21,8 +21,10 @@ _RELEASE = b"\0Cuda compilation tools, release "
 
 
 class Maker(NamedTuple):
+    """The old ABI does not say whether a cubin is the result of a device link."""
+
     toolkit: Version
-    linked: bool
+    linked: bool | None
 
 
 def read_target(data: bytes) -> Target:
@@ -59,9 +61,9 @@ def read_records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
 
 
 def find_maker(head: bytes, header: elf.Header) -> Maker | None:
-    """None when `head` stops before the tool's note. The old ABI does not say whether it was linked."""
+    """None when `head` stops before the tool's note."""
     if header.abi_version <= OLD_ABI:
-        return Maker(Version(*divmod(header.version, 10)), linked=False)
+        return Maker(Version(*divmod(header.version, 10)), linked=None)
     note = head.find(_RELEASE)
     start = note + len(_RELEASE)
     release = re.match(rb"(\d+)\.(\d+),", head[start : start + 8]) if note >= 0 else None

@@ -67,7 +67,7 @@ class Payloads:
 
     def _decoder(self, file: SourceFile, entry: Entry) -> Callable[[int], bytes]:
         if entry.codec == "zstd":
-            return self._zstd.stream_reader(file, read_size=1 << 15).read  # type: ignore[arg-type]
+            return self._zstd.stream_reader(file, read_size=1 << 15).read
         if entry.codec == "lz4":
             import lz4.block
 

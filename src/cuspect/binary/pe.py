@@ -43,7 +43,7 @@ def read_sections(source: Source) -> list[Section]:
 
 
 def _name(source: Source, header: int, name: bytes) -> bytes:
-    """The first eight bytes, which is all that an image keeps. An object keeps long names after its symbols."""
+    """The first eight bytes, all that an image keeps. An object keeps long names after its symbols."""
     name = name.rstrip(b"\0")
     if name[:1] != b"/" or not name[1:].isdigit():
         return name

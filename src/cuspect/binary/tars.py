@@ -21,7 +21,7 @@ def decompress(source: Source, codec: Format, budget: Budget) -> Stream:
         if codec == "gzip":
             return igzip.IGzipFile(fileobj=file, mode="rb")  # type: ignore[no-untyped-call]
         if codec == "zstd":
-            return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)  # type: ignore[arg-type]
+            return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
         return bz2.BZ2File(file) if codec == "bzip2" else lzma.LZMAFile(file)  # type: ignore[arg-type]
 
     return Stream(start, budget)

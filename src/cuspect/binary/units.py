@@ -1,12 +1,12 @@
-"""Tells the containers that hold kernels from those that do not, opening as little as possible."""
+"""Sorts a file's containers by the part that each plays when the file runs."""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuspect.arch.versions import Version
-from cuspect.binary import cubin, elf, ptx
 from cuspect.binary.containers import Container, Origin
+from cuspect.binary.contents import Contents, open_container
 from cuspect.binary.fatbin import Entry, Image
 from cuspect.binary.payloads import Payloads
 from cuspect.binary.reader import Binary
@@ -14,10 +14,8 @@ from cuspect.binary.source import Source
 
 SAMPLE_KERNELS = 3
 
-# Every kernel, and nothing else, has a constant bank for its parameters, named in the first bytes.
-_PARAMETER_BANK = re.compile(rb"\0\.nv\.constant0\.([^\0]+)(?=\0)")
-_CODE_SECTION = b"\0.text."
-_NOTE_REACH = 1 << 22
+# libcudadevrt comes with code for every GPU, which says nothing about the program that links it.
+_DEVICE_RUNTIME_KERNEL = re.compile(rb"_Z16mem(cpy|set)_3d_device")
 
 
 class Unit(NamedTuple):
@@ -31,123 +29,73 @@ class Unit(NamedTuple):
 
 
 class DeviceCode(NamedTuple):
-    """The device code of one file.
+    """The device code of one file. Containers with no code at all are left out.
 
+    `helpers` are relocatable units of device functions, which the kernels of `units` may call.
     `linked` holds the results of a device link, which stand for the relocatable units.
     `evidence` is code that the host program picks for itself: data sections, bare cubins and PTX.
     """
 
-    path: str
-    is_loadable: bool
+    binary: Binary
     units: tuple[Unit, ...]
+    helpers: tuple[Unit, ...]
     linked: tuple[Unit, ...]
     evidence: tuple[Unit, ...]
-
-
-class _Contents(NamedTuple):
-    kernels: tuple[bytes, ...] = ()
-    has_functions: bool = False
-    maker: cubin.Maker | None = None
-    opaque: bool = False
 
 
 class UnitFinder:
     def __init__(self) -> None:
         self._payloads = Payloads()
-        self._proven: set[Image] = set()
+        self._witnessed: set[Image] = set()
 
-    def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None) -> _Contents | None:
-        if origin != "data":
-            return self._open(source, entries)
-        # Data sections hold tens of thousands of containers, and one witness for each target is enough.
+    def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None) -> Contents | None:
+        if origin != "data" or not source.seekable:
+            return open_container(self._payloads, source, entries)
+        # Data sections hold tens of thousands of containers, and one witness for each image is enough.
         listed = list(entries)
-        if all(entry.image in self._proven for entry in listed):
+        images = {entry.image for entry in listed}
+        if images <= self._witnessed:
             return None
-        contents = self._open(source, iter(listed))
-        if _holds_code(contents, origin):
-            self._proven.update(entry.image for entry in listed)
+        contents = open_container(self._payloads, source, listed)
+        if contents.kernels or contents.opaque:
+            self._witnessed |= images
         return contents
 
-    def _open(self, source: Source, entries: Iterator[Entry]) -> _Contents:
-        """Kernels can be compiled out for some targets, so a container is empty only if all images are."""
-        best = _Contents(opaque=True)
-        for entry in entries:
-            kind = entry.image.target.kind
-            if kind == "sass":
-                contents = self._open_cubin(source, entry)
-            elif kind == "ptx":
-                contents = self._open_ptx(source, entry)
-            else:
-                continue
-            maker = best.maker or contents.maker
-            if contents.kernels:
-                return contents._replace(maker=maker)
-            best = _Contents(
-                (), best.has_functions or contents.has_functions, maker, best.opaque and contents.opaque
-            )
-        return best
-
-    def _open_cubin(self, source: Source, entry: Entry) -> _Contents:
-        head, maker, kernels = b"", None, []
-        for head in self._payloads.heads(source, entry):
-            header = elf.read_header(Source.of_bytes(head))
-            maker = maker or cubin.find_maker(head, header)
-            # Old device links can only be recognised by their kernels, so all of their inputs' are needed.
-            needs_all = header.abi_version <= cubin.OLD_ABI and header.type == elf.ET_REL
-            if needs_all or not kernels:
-                kernels = _PARAMETER_BANK.findall(head) if needs_all else _sample(head)
-            if kernels and not needs_all and (maker or len(head) > _NOTE_REACH):
-                break
-        return _Contents(tuple(kernels), _CODE_SECTION in head, maker)
-
-    def _open_ptx(self, source: Source, entry: Entry) -> _Contents:
-        text = self._payloads.whole(source, entry)
-        return _Contents(
-            tuple(ptx.find_kernels(text)), ptx.defines_functions(text), opaque=b".version" not in text
-        )
-
-    def summarise(self, binary: Binary, containers: list[Container[_Contents | None]]) -> DeviceCode:
-        is_bare = binary.format in ("cubin", "ptx")
-        live = [(c, c.detail) for c in containers if c.detail and _holds_code(c.detail, c.origin)]
-        inputs = [contents for container, contents in live if container.origin == "relocatable"]
+    def summarise(self, binary: Binary, containers: list[Container[Contents | None]]) -> DeviceCode:
+        opened = [(container, container.detail) for container in containers if container.detail]
+        inputs = [contents for container, contents in opened if container.origin == "relocatable"]
         input_kernels = {kernel for contents in inputs for kernel in contents.kernels}
-        units, linked, evidence = [], [], {}
-        for container, contents in live:
+        units, helpers, linked = [], [], []
+        evidence: dict[Image, Unit] = {}
+        for container, contents in opened:
             unit = _unit(container, contents)
-            if is_bare or container.origin == "data":
+            if not (contents.kernels or contents.opaque):
+                helpers += [unit] if unit.relocatable and contents.has_functions else []
+            elif container.origin == "data" or binary.format in ("cubin", "ptx"):
                 for image in unit.images:
                     evidence.setdefault(image, unit._replace(images=frozenset([image]), relocatable=False))
             elif inputs and not unit.relocatable and _is_device_link(container, contents, input_kernels):
                 linked.append(unit)
-            else:
+            elif not (
+                unit.relocatable and unit.kernels and _DEVICE_RUNTIME_KERNEL.search(contents.kernels[0])
+            ):
                 units.append(unit)
-        return DeviceCode(
-            binary.path, binary.is_loadable, tuple(units), tuple(linked), tuple(evidence.values())
-        )
-
-
-def _sample(head: bytes) -> list[bytes]:
-    found = (match[1] for match in _PARAMETER_BANK.finditer(head))
-    return [name for name, _ in zip(found, range(SAMPLE_KERNELS + 1), strict=False)]
-
-
-def _holds_code(contents: _Contents, origin: Origin) -> bool:
-    # Device functions matter in relocatable code, where other units' kernels call them.
-    return bool(contents.kernels) or contents.opaque or (contents.has_functions and origin == "relocatable")
+        if not units and binary.format != "cubin":  # a library of device functions is judged by them
+            units, helpers = helpers, []
+        return DeviceCode(binary, tuple(units), tuple(helpers), tuple(linked), tuple(evidence.values()))
 
 
 def _is_device_link(
-    container: Container[_Contents | None], contents: _Contents, input_kernels: set[bytes]
+    container: Container[Contents | None], contents: Contents, input_kernels: set[bytes]
 ) -> bool:
-    if contents.maker is None or contents.maker.linked:
-        return contents.maker is not None
-    first = container.entries[0]
-    if any(entry.image.target.kind != "sass" for entry in container.entries):
+    if contents.maker is None or any(entry.image.target.kind != "sass" for entry in container.entries):
         return False
-    return first.name.startswith("lto") or input_kernels.issuperset(contents.kernels)
+    if contents.maker.linked is not None:
+        return contents.maker.linked
+    return container.entries[0].name.strip() == "lto" or input_kernels.issuperset(contents.kernels)
 
 
-def _unit(container: Container[_Contents | None], contents: _Contents) -> Unit:
+def _unit(container: Container[Contents | None], contents: Contents) -> Unit:
     # CUB puts an EmptyKernel into every unit, so it names none.
     kernels = sorted(contents.kernels[: SAMPLE_KERNELS + 1], key=lambda name: b"EmptyKernel" in name)
     return Unit(

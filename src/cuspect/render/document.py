@@ -34,7 +34,8 @@ class Fields(NamedTuple):
 
 
 class Table(NamedTuple):
-    """`align` has a letter a column: `l` left, `r` right, `n` a name or path, cut to fit a terminal."""
+    """`align` has a letter a column: `l` left, `r` right, `n` a name or path, cut to fit a terminal,
+    and for the last column `w`, words that wrap."""
 
     columns: Sequence[str]
     rows: Sequence[Sequence[str]]

@@ -16,6 +16,10 @@ def to_text(blocks: Iterable[Block], width: int | None = None, colour: bool = Fa
     return "\n".join(_Page(width, colour).lines(blocks)).strip("\n") + "\n"
 
 
+def _pad(cell: str, width: int, align: str) -> str:
+    return cell.rjust(width) if align == "r" else (elide(cell, width) if align == "n" else cell).ljust(width)
+
+
 class _Page:
     def __init__(self, width: int | None, colour: bool) -> None:
         self.width = width
@@ -87,18 +91,20 @@ class _Page:
         rows = [[printable(cell) for cell in row] for row in (table.columns, *table.rows)]
         widths = self.fit([max(map(len, column)) for column in zip(*rows, strict=True)], table.align)
         for number, row in enumerate(rows):
-            cells = (
-                cell.rjust(width) if align == "r" else elide(cell, width).ljust(width)
-                for cell, width, align in zip(row, widths, table.align, strict=True)
+            cells = list(map(_pad, row, widths, table.align))
+            lead = _GAP.join(["", *cells[:-1], ""])
+            lines = (
+                self.wrap(row[-1], lead, " " * len(lead)) if table.align[-1] == "w" else [lead + cells[-1]]
             )
-            yield self.paint((_GAP + _GAP.join(cells)).rstrip(), "plain" if number else "faint")
+            yield from (self.paint(line.rstrip(), "plain" if number else "faint") for line in lines)
 
     def fit(self, widths: list[int], align: str) -> list[int]:
         """Narrow the widest name columns until the table fits."""
         names = [column for column, letter in enumerate(align) if letter == "n"]
         if self.width is None or not names:
             return widths
-        widths = [min(width, self.width) if column in names else width for column, width in enumerate(widths)]
+        most = {"n": self.width, "w": self.width // 2}
+        widths = [min(width, most.get(letter, width)) for width, letter in zip(widths, align, strict=True)]
         for _ in range(sum(widths) + len(_GAP) * len(widths) - self.width):
             widest = max(names, key=widths.__getitem__)
             if widths[widest] <= _NARROWEST_NAME:

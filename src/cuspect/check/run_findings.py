@@ -1,0 +1,146 @@
+"""Why a file does not run on a GPU: the unit, the error that the user sees, and the fix."""
+
+from collections.abc import Iterator, Sequence
+
+from cuspect.arch.coverage import first_driver
+from cuspect.arch.drivers import Driver, known_drivers
+from cuspect.arch.gpus import Gpu
+from cuspect.binary.units import Unit
+from cuspect.check.phrases import build_fix, name_units, share, spelled, targets_of, toolkit_behind
+from cuspect.check.running import Outcome, Served
+from cuspect.findings import Finding
+
+_NO_IMAGE = (
+    "error 209 (cudaErrorNoKernelImageForDevice: no kernel image is available for execution on the device)"
+)
+_NO_SYMBOL = "error 500 (cudaErrorSymbolNotFound: named symbol not found)"
+_PTX_TOO_NEW = (
+    "error 222 (cudaErrorUnsupportedPtxVersion: the provided PTX was compiled with an unsupported toolchain)"
+)
+_OLD_DRIVER = (
+    "error 35 (cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version)"
+)
+
+
+def file_findings(outcome: Outcome, driver: Driver | None, strict: bool) -> Iterator[Finding]:
+    path, total, label = outcome.code.binary.path, len(outcome.services), outcome.gpu.label
+    if missing := [unit for unit, _ in outcome.units("missing")]:
+        yield _missing(outcome, missing, strict)._replace(path=path)
+    blocked = outcome.units("blocked")
+    for reason in sorted({service.reason for _, service in blocked}) if driver else ():
+        alike = [(unit, service) for unit, service in blocked if service.reason == reason]
+        assert driver
+        yield _blocked(outcome, alike, driver)._replace(path=path)
+    if unknown := outcome.units("unknown"):
+        kinds = spelled(sorted({service.image.target for _, service in unknown if service.image}))
+        message = (
+            f"On {label}, {share(len(unknown), total)} could be served only by code that cannot be judged "
+            f"({kinds}): {name_units([unit for unit, _ in unknown])}."
+        )
+        yield Finding(
+            "unjudged-code", "warning", message, "Run it on that GPU, or check the linked result.", path
+        )
+    if jit := [unit for unit, _ in outcome.units("jit")]:
+        message = (
+            f"On {label}, the driver compiles {share(len(jit), total)} from PTX at first use, which is slow "
+            f"and needs driver {_needed(outcome.units('jit')).label} or later."
+        )
+        yield Finding("needs-jit", "note", message, build_fix(outcome.gpu, jit), path)
+
+
+def gpu_findings(gpu: Gpu, driver: Driver | None, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
+    if not gpu.known:
+        message = (
+            f"Capability {gpu.capability} is newer than cuspect's table, so the general rules were applied."
+        )
+        yield Finding("beyond-table", "note", message)
+    first = first_driver(gpu.capability)
+    if driver and first and driver.branch < first:
+        message = f"Driver {driver.label} is older than the first CUDA release for {gpu.label}."
+        yield Finding("driver-predates-gpu", "warning", message, f"Install driver {first} or later.")
+    if idle := [outcome.code for outcome in outcomes if not outcome.services]:
+        alone = len(idle) == len(outcomes)
+        files = "1 file holds" if len(idle) == 1 else f"{len(idle):,} files hold"
+        message = (
+            f"{files} only code that a host program picks for itself "
+            f"({spelled(targets_of(unit for code in idle for unit in code.evidence))}), "
+            f"and none of it runs on {gpu.label}{f' with driver {driver.label}' if driver else ''}."
+        )
+        path = idle[0].binary.path if len(idle) == 1 else None
+        yield Finding("no-evidence", "warning" if alone else "note", message, path=path)
+
+
+def driver_findings(driver: Driver | None) -> Iterator[Finding]:
+    if driver and not driver.known:
+        newest = known_drivers()[-1].label
+        message = f"The driver is newer than cuspect's table, so it was taken to do all that {newest} does."
+        yield Finding("beyond-table", "note", message)
+
+
+def _missing(outcome: Outcome, units: list[Unit], strict: bool) -> Finding:
+    gpu = outcome.gpu
+    relinked = units[0].relocatable and outcome.code.binary.is_loadable
+    message = (
+        f"Nothing for {gpu.label} in {share(len(units), len(outcome.services))}: {name_units(units)}. "
+        f"Built for {spelled(targets_of(units))}.{_trap(gpu, units)} "
+        f"A launch fails with {_NO_SYMBOL if relinked else _NO_IMAGE}."
+    )
+    if len(units) + len(outcome.units("blocked")) == len(outcome.services):
+        return Finding("no-kernel-image", "error", message, build_fix(gpu, units))
+    return Finding("partial-coverage", "error" if strict else "note", message, build_fix(gpu, units))
+
+
+def _trap(gpu: Gpu, units: list[Unit]) -> str:
+    """Why code that looks as if it fits does not."""
+    newest = known_drivers()[-1].cuda
+    for target in reversed(targets_of(units)):
+        if target.runs_on(gpu.capability, newest):
+            joined = next(known for known in known_drivers() if target.runs_on(gpu.capability, known.cuda))
+            return f" This Jetson shares machine code with {target} only from CUDA {joined.cuda} on."
+        if target.kind == "ptx" and target._replace(suffix="").runs_on(gpu.capability):
+            return f" Unlike {target._replace(suffix='')}, {target} is no fallback for later GPUs."
+    return ""
+
+
+def _blocked(outcome: Outcome, blocked: list[Served], driver: Driver) -> Finding:
+    units = [unit for unit, _ in blocked]
+    service, toolkit = blocked[0][1], toolkit_behind(units[0])
+    assert service.image
+    subject = f"{share(len(units), len(outcome.services))} ({name_units(units)})"
+    lead = f"With driver {driver.label}, {outcome.gpu.label} cannot use {subject}:"
+    upgrade = f"Install driver {_needed(blocked).label} or later."
+    older_toolkit = f"Or rebuild with CUDA {driver.cuda} or older."
+    if service.reason == "toolkit":
+        message = f"{lead} it was built with CUDA {toolkit}. The program stops with {_OLD_DRIVER}."
+        return Finding(
+            "driver-too-old", "error", message, f"{upgrade}\nOr rebuild with CUDA {driver.cuda.major}."
+        )
+    other_major = toolkit is not None and toolkit.major > driver.cuda.major
+    runtime = (
+        f" A program that uses the CUDA runtime stops earlier, with {_OLD_DRIVER}." if other_major else ""
+    )
+    if service.reason == "ptx":
+        message = (
+            f"{lead} the {service.image.target} PTX is ISA {service.image.isa}, and the driver reads up to "
+            f"{driver.ptx_isa}. A launch fails with {_PTX_TOO_NEW}.{runtime}"
+        )
+        native = [] if other_major else [build_fix(outcome.gpu, units).replace("Rebuild", "Or rebuild", 1)]
+        is_futile = any(
+            image.target.kind == "sass" and image.target.runs_on(outcome.gpu.capability)
+            for image in units[0].images
+        )
+        fixes = [upgrade, *([] if is_futile else native), older_toolkit]
+        return Finding("ptx-too-new", "error", message, "\n".join(fixes))
+    ending = f"A launch fails with {_NO_IMAGE}.{runtime}"
+    if service.reason == "group":
+        message = (
+            f"{lead} {service.image.target} is inside an nvcc --concat group, which it cannot read. {ending}"
+        )
+        return Finding("group-unreadable", "error", message, f"{upgrade}\nOr rebuild without --concat.")
+    message = f"{lead} it would have to link relocatable code from CUDA {toolkit} at load. {ending}"
+    relink = build_fix(outcome.gpu, units).replace("Rebuild with", "Or add to the device link:", 1)
+    return Finding("relocatable-too-new", "error", message, f"{upgrade}\n{relink}")
+
+
+def _needed(services: list[Served]) -> Driver:
+    return max(service.needs for _, service in services if service.needs)

@@ -1,0 +1,94 @@
+import argparse
+
+from cuspect.arch.drivers import Driver
+from cuspect.arch.gpus import Gpu
+from cuspect.check.api import check_binaries
+from cuspect.cli.output import add_format_options, add_settings_option, emit
+from cuspect.cli.progress import Progress
+from cuspect.errors import UsageError
+from cuspect.render.check_view import check_view
+from cuspect.settings import Table, load_settings
+
+_SWITCHES = {
+    "strict": "also fail on partial coverage, another suffix or additional machine code",
+    "accept-ptx": "let fitting PTX stand in for missing machine code",
+    "require-ptx": "fail without PTX for the highest target",
+    "warn-only": "show findings, but do not fail on them",
+}
+
+
+class CheckSettings(Table, frozen=True):
+    gpu: str | tuple[str, ...] = ()
+    driver: str | int | None = None
+    arch: str | tuple[str, ...] | None = None
+    ignore: str | tuple[str, ...] = ()
+    strict: bool = False
+    accept_ptx: bool = False
+    require_ptx: bool = False
+    warn_only: bool = False
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a binary, archive or directory")
+    run_options = parser.add_argument_group("will it run?")
+    run_options.add_argument(
+        "--gpu", action="append", default=[], help="a product, a capability or 'local'; repeatable"
+    )
+    run_options.add_argument("--driver", help="such as 580, 580.65.06, or a CUDA version")
+    run_options.add_argument("--env", metavar="REPORT", help="take GPUs and driver from a cuspect env report")
+    build_options = parser.add_argument_group("was it built as asked?")
+    build_options.add_argument("--arch", action="append", metavar="LIST", help="such as '8.0;9.0a+PTX'")
+    for name, description in _SWITCHES.items():
+        parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=description)
+    parser.add_argument(
+        "--ignore", action="append", default=[], metavar="GLOB", help="do not fail on these files; repeatable"
+    )
+    parser.add_argument("--all", action="store_true", help="show every file and finding")
+    add_settings_option(parser)
+    add_format_options(parser, "html", "sarif")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    settings = load_settings(arguments.settings)
+    saved = settings.table("check", CheckSettings)
+    # A question on the command line replaces the project's, so that any file can be checked from anywhere.
+    if not (arguments.gpu or arguments.env or arguments.arch):
+        arguments.gpu = _listed(saved.gpu)
+        arguments.arch = _listed(saved.arch or settings.project.arch_list or ())
+    gpus, driver = _hardware(arguments.gpu, arguments.env)
+    switches = {
+        name: getattr(saved, name) if getattr(arguments, name) is None else getattr(arguments, name)
+        for name in (option.replace("-", "_") for option in _SWITCHES)
+    }
+    with Progress() as progress:
+        report = check_binaries(
+            arguments.paths,
+            gpus=gpus,
+            driver=arguments.driver or driver or (str(saved.driver) if saved.driver else None),
+            arch=" ".join(arguments.arch) if arguments.arch else None,
+            ignore=[*_listed(saved.ignore), *arguments.ignore],
+            progress=progress,
+            **switches,
+        )
+    return emit(arguments, report, lambda result: check_view(result, arguments.all))
+
+
+def _listed(value: str | tuple[str, ...]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _hardware(names: list[str], report_path: str | None) -> tuple[list[Gpu | str], Driver | None]:
+    gpus: list[Gpu | str] = [name for name in names if name.lower() != "local"]
+    wants_local = len(gpus) < len(names)
+    if not (wants_local or report_path):
+        return gpus, None
+    if wants_local and report_path:
+        raise UsageError("--gpu local and --env name two machines with a driver each; check one at a time")
+    from cuspect.env.hardware import local_hardware, reported_hardware
+    from cuspect.env.saved import load_report
+
+    found, driver = reported_hardware(load_report(report_path)) if report_path else local_hardware()
+    if not found and (wants_local or not gpus):
+        machine = f"the report {report_path} lists" if report_path else "this machine shows"
+        raise UsageError(f"{machine} no NVIDIA GPU; name one with --gpu")
+    return [*gpus, *found], driver
