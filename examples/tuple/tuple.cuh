@@ -32,7 +32,8 @@ struct leaves<std::index_sequence<Is...>, Ts...> : leaf<Is, Ts>... {
     return leaves(other.template get<Is>()...);
   }
 
-  template <class Other> static auto accepts() -> std::bool_constant<(accepts_element<Ts, Is, Other>::value && ...)>;
+  template <class Other>
+  static auto accepts() -> std::bool_constant<(accepts_element<Ts, Is, Other>::value && ...)>;
 };
 
 template <class... Ts> struct tuple {

@@ -114,7 +114,7 @@ def test_unclear_thresholds_are_refused(golden, threshold):
 
 def test_trading_costly_work_for_more_but_cheaper_work_is_no_regression(tmp_path):
     diff = compare(tmp_path, {"templates": [("slow", 100, 900)]}, {"templates": [("fast", 400, 20)]})
-    assert not diff.regressions
+    assert (diff.regressions, [change.evidence for change in diff.unconfirmed]) == ((), ["trade"])
 
 
 @pytest.mark.parametrize(

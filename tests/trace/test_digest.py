@@ -38,6 +38,7 @@ def test_shards_merge(golden, tmp_path):
     shards = [digest_traces(golden / "current" / name, tmp_path / name).path for name in ("lib", "kernels")]
     expected = report_traces([golden / "current/lib", golden / "current/kernels"], top=None)
     assert report_traces(shards, top=None) == expected
+    assert report_traces(tmp_path, top=None) == expected
     assert digest_traces(shards, shards[0]).unit_count == 6
     assert report_traces(shards[0], top=None) == expected
 

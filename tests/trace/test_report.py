@@ -81,6 +81,12 @@ def test_why_follows_includes(golden):
         report_traces(golden / "current/kernels", why="no_such_thing")
 
 
+def test_a_scope_narrows_the_symbols(golden):
+    report = report_traces(golden / "current", scope="^demo::")
+    assert {row.name.partition("::")[0] for row in (*report.templates, *report.kernels)} == {"demo"}
+    assert report.headers
+
+
 def test_names_stay_text(tmp_path):
     write_unit(tmp_path / "ü 'a'.json", templates=[("x|<script>\x1b[31m", 1, 10**6)])
     assert "\x1b" not in cuspect("trace", "report", tmp_path).stdout

@@ -83,13 +83,19 @@ def test_the_faults_of_cccl_are_absent(golden):
 
 
 def test_a_root_keeps_the_projects_own_headers(tmp_path):
-    headers = [("/p/a.h", 900), ("/p/build/made.h", 800), ("/p/=cmd.h", 700), ("/pp/b.h", 600)]
+    headers = [
+        ("/p/a.h", 900),
+        ("/p/build/made.h", 800),
+        ("/p/=cmd.h", 700),
+        ("/pp/b.h", 600),
+        ("../c.h", 500),
+    ]
     trace = write_unit(tmp_path / "a.json", headers=headers, source="/p/build/headers/cub/cub/x.cuh.cu")
-    assert keys(trace)[:4] == [name for name, _ in headers]
+    assert keys(trace)[:5] == [name for name, _ in headers]
     assert keys(trace, "total-compilation") == ["cub/x.cuh"]
     report_traces(trace, slices=SliceOptions(output_csv=tmp_path / "a.csv"), repo_root="/p")
     rows = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())
-    assert [row["event_key"] for row in rows] == ["a.h", "'=cmd.h"]
+    assert [row["event_key"] for row in rows] == ["a.h", "'=cmd.h", "../c.h"]
 
 
 def test_scope_serves_only_slices_without_their_own(golden):
@@ -147,6 +153,7 @@ def test_one_slice_from_options(golden, tmp_path):
         (("-f", "all", "--scope", "("), "not a valid regular expression"),
         (("--slices", TRACES / "slices.json", "-e"), "cannot be combined with --inclusive or --exclusive"),
         (("--group-by", "primary-template"), "needs the filter template-instantiation"),
+        (("-o", TRACES / "slices.json"), "is not a directory"),
         (("-n", "0"), "top must be 1 or more"),
     ],
 )

@@ -9,7 +9,13 @@ from cuspect.render.wording import counted
 from cuspect.trace.compare.results import Change, KeyChange, TraceDiff
 from cuspect.trace.paths import include_name
 
-_EVIDENCE = {"work": "work", "keys": "time, by keys", "repeats": "time, repeated", "time": "time"}
+_EVIDENCE = {
+    "work": "work",
+    "keys": "time, by keys",
+    "repeats": "time, repeated",
+    "time": "time",
+    "trade": "work, traded",
+}
 _MOST_ROWS = 20
 _MOST_EXPLAINED = 3
 
@@ -25,7 +31,7 @@ def diff_view(diff: TraceDiff) -> Iterator[Block]:
                 yield _keys(f"Responsible in {names[change.trace]}", change.causes)
     if diff.unconfirmed:
         yield Details(
-            "Unconfirmed: time alone changed, which noise also does",
+            "Unconfirmed: these may be noise",
             [_changes(diff.unconfirmed[:_MOST_ROWS], names), *_left_out(len(diff.unconfirmed))],
         )
     yield from _unpaired(diff, names)

@@ -13,7 +13,7 @@ from cuspect.trace.compare import messages
 from cuspect.trace.compare.aligned import key_change
 from cuspect.trace.compare.limits import find_limits
 from cuspect.trace.compare.pairing import pair_units
-from cuspect.trace.compare.results import Change, KeyChange, PhaseChange, TraceDiff, UnitChange
+from cuspect.trace.compare.results import UNCONFIRMED, Change, KeyChange, PhaseChange, TraceDiff, UnitChange
 from cuspect.trace.compare.units import Compared, compare_unit
 from cuspect.trace.events import PHASES, Phase
 from cuspect.trace.ledger import Ledger
@@ -22,7 +22,7 @@ from cuspect.trace.profile import COLUMNS, COUNT, TOTAL_TIME, TOTAL_WORK, Profil
 from cuspect.trace.read.batch import Facts, compiler_names
 from cuspect.trace.read.sources import Paths, as_list, find_sources, no_traces
 from cuspect.trace.slices.files import Side, write_slices
-from cuspect.trace.slices.spec import SliceOptions, Slices, load_slices
+from cuspect.trace.slices.spec import SliceOptions, Slices, compile_scope, load_slices
 from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings
 from cuspect.trace.timeline import MICROSECONDS
 from cuspect.trace.topics import TopicKind
@@ -66,7 +66,7 @@ def diff_traces(
         [find_sources(path, repo_root) for path in current_paths],
     )
     with open_tables(chosen) as tables:
-        totals = _Totals(tables)
+        totals = _Totals(tables, Ledger(2 * COLUMNS, compile_scope(scope)))
         work = partial(compare_unit, Wanted(chosen), limits, sum(all(pair) for pair in pairs))
         for compared in spread(work, pairs, lambda pair: pair.size, jobs, progress):
             totals.add(compared)
@@ -75,18 +75,21 @@ def diff_traces(
     current_side = Side(current_paths[0], repo_root or totals.current.units[0].root)
     base_side = Side(base_paths[0], base_root or totals.base.units[0].root)
     changes = sorted(totals.changes, key=lambda change: (-abs(change.seconds), change.trace))
-    confirmed = [change for change in changes if change.evidence != "time"]
+    confirmed = [change for change in changes if change.evidence not in UNCONFIRMED]
     regressions = tuple(change for change in confirmed if change.percent > 0)
     units = tuple(sorted(totals.rows, key=lambda unit: unit.trace))
     compilers = compiler_names(totals.base.units), compiler_names(totals.current.units)
     before, after = totals.ledger.rows[:, :COLUMNS], totals.ledger.rows[:, COLUMNS:]
-    new, vanished, moved = before[:, COUNT] == 0, after[:, COUNT] == 0, np.abs(after[:, :COLUMNS] - before)
+    new, vanished = before[:, COUNT] == 0, after[:, COUNT] == 0
+    work_moved, time_moved = (
+        np.abs(after[:, column] - before[:, column]) for column in (TOTAL_WORK, TOTAL_TIME)
+    )
     # Work is exact, so it ranks first. Time breaks the ties.
-    rank = moved[:, TOTAL_WORK] + moved[:, TOTAL_TIME] / (moved[:, TOTAL_TIME].max(initial=0) + 1)
+    rank = work_moved + time_moved / (time_moved.max(initial=0) + 1)
     return TraceDiff(
         regressions=regressions,
         improvements=tuple(change for change in confirmed if change.percent < 0),
-        unconfirmed=tuple(change for change in changes if change.evidence == "time"),
+        unconfirmed=tuple(change for change in changes if change.evidence in UNCONFIRMED),
         units=units,
         phases=tuple(
             PhaseChange(
@@ -95,7 +98,7 @@ def diff_traces(
             for name in PHASES
             if totals.base.phases[name] or totals.current.phases[name]
         ),
-        keys=totals.keys(rank, ~(new | vanished), top),
+        keys=totals.keys(rank, (rank > 0) & ~(new | vanished), top),
         new_keys=totals.keys(after[:, TOTAL_TIME], new, top),
         vanished_keys=totals.keys(before[:, TOTAL_TIME], vanished, top),
         new_key_count=totals.key_count(new),
@@ -133,10 +136,10 @@ class _SideTotals:
 
 
 class _Totals:
-    def __init__(self, tables: SliceTables) -> None:
+    def __init__(self, tables: SliceTables, ledger: Ledger) -> None:
         self.tables = tables
         self.base, self.current = _SideTotals(), _SideTotals()
-        self.ledger = Ledger(2 * COLUMNS)
+        self.ledger = ledger
         self.rows: list[UnitChange] = []
         self.changes: list[Change] = []
         self.coarse: list[str] = []

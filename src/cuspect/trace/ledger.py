@@ -1,28 +1,32 @@
 """Adds up the costs of topics over units."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cuspect.trace.numbering import Flags, Integers, Numbering, Numbers
 from cuspect.trace.topics import Topic, TopicKind
 
-_KINDS = get_args(TopicKind)
+# A large build has millions of topics, and one string with the kind's initial is smaller than a pair.
+_KINDS: dict[str, TopicKind] = {kind[0]: kind for kind in get_args(TopicKind)}
 
 
 class Ledger:
-    """A row of sums for each topic. The last column counts the units that hold the topic."""
+    """A row of sums for each topic, and in the last column its number of units. Add all, then read."""
 
-    def __init__(self, columns: int) -> None:
-        self._numbers: Numbering[Topic] = Numbering()
+    def __init__(self, columns: int, scope: re.Pattern[str] | None) -> None:
+        self._scope = scope
+        self._numbers: Numbering[str] = Numbering()
         self._rows = np.zeros((0, columns + 1), np.int64)
 
     def add(self, topics: list[Topic], costs: Integers) -> None:
-        numbers = self._numbers.numbers(topics)
+        numbers = self._numbers.numbers([kind[0] + name for kind, name in topics])
         if len(self._numbers) > len(self._rows):
-            self._rows = np.pad(self._rows, ((0, len(self._numbers) // 2 + len(topics)), (0, 0)))
+            self._rows.resize((len(self._numbers) * 9 // 8, self._rows.shape[1]), refcheck=False)
         self._rows[numbers, :-1] += costs
         self._rows[numbers, -1] += 1
 
@@ -31,17 +35,30 @@ class Ledger:
         return self._rows[: len(self._numbers)]
 
     def of_kind(self, *kinds: TopicKind) -> Flags:
-        return np.isin(self._kinds, [_KINDS.index(kind) for kind in kinds])
-
-    @cached_property
-    def _kinds(self) -> Integers:
-        """Only to be used once every unit has been added."""
-        return np.array([_KINDS.index(kind) for kind, _ in self._numbers], np.int64)
+        """The rows of these kinds, without the symbols that lie outside the scope."""
+        return np.isin(self._initials, [kind[0] for kind in kinds])
 
     def largest(self, metric: Numbers, among: Flags, top: int | None) -> Iterator[tuple[Topic, list[int]]]:
-        topics = list(self._numbers)
-        chosen = sorted(contenders(metric, among, top).tolist(), key=lambda row: (-metric[row], topics[row]))
-        return ((topics[row], self._rows[row].tolist()) for row in chosen[:top])
+        keys = self._keys
+        for row in sorted(contenders(metric, among, top).tolist(), key=lambda row: (-metric[row], keys[row]))[
+            :top
+        ]:
+            yield (_KINDS[keys[row][0]], keys[row][1:]), self._rows[row].tolist()
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return list(self._numbers)
+
+    @cached_property
+    def _initials(self) -> NDArray[np.str_]:
+        scope = self._scope
+        return np.array(
+            [
+                key[0] if scope is None or _KINDS[key[0]] == "header" or scope.search(key[1:]) else ""
+                for key in self._keys
+            ],
+            "U1",
+        )
 
 
 def contenders(metric: Numbers, among: Flags, top: int | None) -> Integers:

@@ -5,13 +5,18 @@ from typing import TypeVar
 import msgspec
 import zstandard
 
+from cuspect.errors import InputError
+
 MAX_PACKED_BYTES = 256 << 20
 
 Value = TypeVar("Value")
 
 
 def pack(value: object, level: int) -> bytes:
-    packed = zstandard.ZstdCompressor(level, write_checksum=True).compress(msgspec.msgpack.encode(value))
+    try:
+        packed = zstandard.ZstdCompressor(level, write_checksum=True).compress(msgspec.msgpack.encode(value))
+    except UnicodeEncodeError as error:
+        raise InputError(f"the path {error.object} is not UTF-8; rename it") from error
     # The compressor's result keeps a buffer as large as its input. The copy does not.
     return bytes(memoryview(packed))
 

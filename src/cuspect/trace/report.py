@@ -19,7 +19,7 @@ from cuspect.trace.read.sources import Paths, Source, as_list, find_sources, no_
 from cuspect.trace.results import Cost, PhaseTime, TraceReport, UnitCost
 from cuspect.trace.slices.files import Side, write_slices, write_unit_summary
 from cuspect.trace.slices.rows import UnitRows, unit_rows
-from cuspect.trace.slices.spec import SliceOptions, Slices, load_slices
+from cuspect.trace.slices.spec import SliceOptions, Slices, compile_scope, load_slices
 from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings
 from cuspect.trace.timeline import MICROSECONDS
 from cuspect.trace.topics import TopicKind
@@ -53,6 +53,7 @@ def report_traces(
     `top` is the number of rows in each table, or None for all. `why` names a header or template
     whose chains are wanted, and `tree` asks for the merged call tree. `slices` adds CCCL's tables,
     whose files go to `output`. Copies for Perfetto go to the directory `perfetto`.
+    `scope` is a regular expression that the names of templates, functions and kernels must match.
     """
     require_positive(top=top)
     chosen = load_slices(slices, scope, output)
@@ -60,7 +61,7 @@ def report_traces(
     sources = find_sources(paths, repo_root)
     findings: list[Finding] = []
     with open_tables(chosen) as tables:
-        totals = _Totals(tables)
+        totals = _Totals(tables, Ledger(COLUMNS, compile_scope(scope)))
         work = partial(_read_unit, wanted, why, tree)
         for unit, problems in spread(work, sources, lambda source: source.size, jobs, progress):
             findings += problems
@@ -70,9 +71,7 @@ def report_traces(
     if not totals.units:
         raise no_traces(as_list(paths), findings)
     if isinstance(slices, SliceOptions) and not sliced[0].rows:
-        raise InputError(
-            f"no event matched the filter '{slices.filter}'; --list-filters shows the built-in ones"
-        )
+        raise InputError(f"no event matched the filter '{slices.filter}'; check it, the scope and the root")
     answers = totals.explainer.explain(top)
     if why is not None and not answers:
         raise UsageError(f"no header, template or function in these traces has '{why}' in its name")
@@ -116,9 +115,9 @@ def _read_unit(
 
 
 class _Totals:
-    def __init__(self, tables: SliceTables) -> None:
+    def __init__(self, tables: SliceTables, ledger: Ledger) -> None:
         self.tables = tables
-        self.ledger = Ledger(COLUMNS)
+        self.ledger = ledger
         self.explainer = Explainer()
         self.tree = TreeBuilder()
         self.phases: Counter[tuple[Phase, str]] = Counter()

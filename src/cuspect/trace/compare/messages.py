@@ -15,7 +15,7 @@ def regression_finding(change: Change, current: str) -> Finding:
         what = f"does {percent} more work ({change.base_work:,} to {change.current_work:,})"
         what += f", {seconds} in the device front end alone" if change.seconds > 0 else ""
     elif change.evidence == "keys":
-        what = f"has new headers or templates that add {percent} to its time, {seconds}"
+        what = f"has new headers, templates or kernels that add {percent} to its time, {seconds}"
     else:
         what = f"takes {percent} longer in every repeated build, {seconds}"
     key = change.causes[0] if change.causes and change.causes[0].name == change.cause else None

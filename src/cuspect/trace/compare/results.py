@@ -8,8 +8,10 @@ from cuspect.trace.slices.results import SliceResult
 from cuspect.trace.topics import TopicKind
 
 Status = Literal["new", "vanished", "both"]
-# More or less work, costly new or vanished keys, repeated builds that agree, or time alone.
-Evidence = Literal["work", "keys", "repeats", "time"]
+# Confirmed by more or less work, by costly new or vanished keys, or by repeated builds that agree.
+# Not confirmed: time alone, and a change in work that trades cheap pieces against costly ones.
+Evidence = Literal["work", "keys", "repeats", "time", "trade"]
+UNCONFIRMED: tuple[Evidence, ...] = ("time", "trade")
 
 
 class KeyChange(NamedTuple):
@@ -46,7 +48,7 @@ class PhaseChange(NamedTuple):
 
 
 class Change(NamedTuple):
-    """`percent` is of the unit's work if the evidence is work, and otherwise of its time.
+    """`percent` is of the unit's work if the evidence is work or trade, and otherwise of its time.
 
     `seconds` estimates the change on the baseline's machine. `causes` come most likely first.
     """

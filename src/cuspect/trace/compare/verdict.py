@@ -8,7 +8,7 @@ import numpy as np
 from cuspect.trace.compare.aligned import Aligned
 from cuspect.trace.compare.limits import Limits
 from cuspect.trace.compare.repeats import repeats_agree
-from cuspect.trace.compare.results import Change, Evidence, KeyChange
+from cuspect.trace.compare.results import UNCONFIRMED, Change, Evidence, KeyChange
 from cuspect.trace.events import PHASES
 from cuspect.trace.profile import COUNT, OWN_WORK, TOTAL_TIME, TOTAL_WORK, Profile
 from cuspect.trace.timeline import MICROSECONDS
@@ -39,8 +39,9 @@ class Unit(NamedTuple):
 
 
 def judge(unit: Unit, limits: Limits, unit_count: int) -> Change | None:
-    counted = (_by_work(unit, limits) or _by_keys(unit, limits)) if unit.exact else None
-    found = counted or _by_time(unit, limits, unit_count)
+    counted = (_by_work(unit, limits), _by_keys(unit, limits)) if unit.exact else ()
+    judgements = filter(None, (*counted, _by_time(unit, limits, unit_count)))
+    found = min(judgements, key=lambda judgement: judgement.evidence in UNCONFIRMED, default=None)
     if found is None:
         return None
     base, current = unit.base[0], unit.current[0]
@@ -67,12 +68,11 @@ def _by_work(unit: Unit, limits: Limits) -> _Judgement | None:
         return None
     aligned, sign = unit.aligned, 1 if growth > 0 else -1
     seconds = aligned.price()
-    if sign * seconds < 0:  # many cheap pieces were traded for a few costly ones, so the count misleads
-        return None
+    evidence: Evidence = "trade" if sign * seconds < 0 else "work"
     causes = aligned.leading(
         sign * aligned.growth(TOTAL_WORK), sign * aligned.growth(OWN_WORK) > 0, MAX_CAUSES
     )
-    return _Judgement("work", share, seconds, causes, _architecture_change(unit, sign))
+    return _Judgement(evidence, share, seconds, causes, _architecture_change(unit, sign))
 
 
 def _architecture_change(unit: Unit, sign: int) -> str:

@@ -4,6 +4,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from cuspect.errors import InputError, UsageError
@@ -76,7 +77,7 @@ def rename_if_seen(facts: Facts, seen: Counter[str]) -> None:
 def _sources_in(path: str) -> Iterable[Source]:
     try:
         if os.path.isdir(path):
-            return list(_walk(path))
+            return list(_walk(path)) or list(_digests_under(path))
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is neither a file nor a directory")
         if not is_digest(path):
@@ -107,6 +108,13 @@ def _walk(top: str) -> Iterator[Source]:
                 traces.setdefault(source.facts.name, source)
     for name, source in traces.items():
         yield source._replace(kept_files=tuple(kept.get(os.path.basename(name).partition(".")[0], ())))
+
+
+def _digests_under(top: str) -> Iterator[Source]:
+    """A directory without traces may hold the digests of a build's shards."""
+    for path in sorted(Path(top).rglob("*")):
+        if path.is_file() and is_digest(path):
+            yield from _sources_in(str(path))
 
 
 def _may_be_trace(name: str) -> bool:

@@ -73,7 +73,7 @@ class Scanner:
                 group[chosen] = self._writer.count + len(keys) + primaries.numbers(symbols)[which]
                 keys += [(event, primary) for primary in primaries]
             elif event in HEADERS and self._project_only:
-                hidden[chosen] = np.array([text.startswith(("/", "../", "build/")) for text in texts])[which]
+                hidden[chosen] = np.array([text.startswith(("/", "build/")) for text in texts])[which]
             for row, wanted in zip(passes, self._slices, strict=True):
                 row[chosen] = _passes(wanted, event, details, symbols)[which]
         self._writer.add(keys)

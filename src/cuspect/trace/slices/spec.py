@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -88,13 +89,11 @@ def load_slices(
     slices: Slices | None, scope: str | None = None, output: StrPath | None = None
 ) -> list[Slice]:
     """Every slice, parents before their children. `scope` serves those that set no `scope_filter`."""
-    if slices is None and output is not None:
-        slices = SliceOptions()
-    default_scope = _scope_pattern("scope", CCCL_SCOPE if scope == "cccl" else scope or "")
+    default_scope = compile_scope(scope)
+    if output is not None and os.path.exists(output) and not os.path.isdir(output):
+        raise UsageError(f"the output {output} exists and is not a directory")
     if slices is None:
-        if scope:
-            raise UsageError("a scope applies to slices; add --slices FILE or --filter NAME")
-        return []
+        return [] if output is None else [_lone_slice(SliceOptions(), default_scope)]
     if isinstance(slices, SliceOptions):
         return [_lone_slice(slices, default_scope)]
     document: object = slices
@@ -107,9 +106,10 @@ def load_slices(
     return found
 
 
-def _scope_pattern(place: str, scope: str) -> re.Pattern[str] | None:
+def compile_scope(scope: str | None, place: str = "scope") -> re.Pattern[str] | None:
+    """`cccl` stands for CCCL's default."""
     try:
-        return compile_pattern(scope) if scope else None
+        return compile_pattern(CCCL_SCOPE if scope == "cccl" else scope) if scope else None
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from error
 
@@ -161,7 +161,7 @@ def _parse(entry: object, place: str, folder: tuple[str, ...], scope: re.Pattern
             f"{place}.group_by: primary-template needs the filter {' or '.join(TEMPLATE_FILTERS)}"
         )
     if fields.scope_filter is not None:
-        scope = _scope_pattern(f"{place}.scope_filter", fields.scope_filter)
+        scope = compile_scope(fields.scope_filter, f"{place}.scope_filter")
     return Slice(fields, chosen, scope, (*folder, fields.id))
 
 

@@ -1,13 +1,30 @@
-"""The worked example of docs/trace.md, run as it is written there."""
+"""The examples of docs/trace.md and docs/slices.md, run as they are written there."""
 
 import os
 import re
 import shutil
+import sys
+
+import pytest
 
 from cuspect.trace.diff import diff_traces
-from tests.support import NVCC, REPOSITORY, run
+from tests.support import NVCC, REPOSITORY, cuspect, run
+from tests.trace.made import TRACES
 
 CONSTRUCTOR = "demo::tuple::tuple_like_constructor"
+
+
+@pytest.mark.parametrize("page", ["trace.md", "slices.md"])
+def test_examples_print_what_the_manual_shows(page):
+    text = (REPOSITORY / "docs" / page).read_text()
+    sessions = re.findall(
+        r"```console\n\$ cuspect (.*?)\n(.*?)```", text.partition("## Worked")[0], re.DOTALL
+    )
+    assert sessions
+    for command, shown in sessions:
+        assert cuspect(*command.split(), cwd=TRACES, env={**os.environ, "COLUMNS": "100"}).stdout == shown
+    [program] = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert run(sys.executable, "-c", program, cwd=TRACES).splitlines() == re.findall("  # (.*)", program)
 
 
 def test_the_tuple_like_constructor_is_found_and_its_early_exit_confirmed(tmp_path):
