@@ -73,6 +73,15 @@ def test_a_report_earns_labels_and_fixes(github, issue, kind, ending):
     assert ("PATCH", "/issues/700") not in github.requests
 
 
+@pytest.mark.parametrize("kind", FORMATS)
+def test_two_commands_are_never_quoted_as_one(issue, kind):
+    finding = Finding(CODE, "error", "Two wheels clash.", "pip uninstall -y a\npip install b")
+    issue(bug(REPORT._replace(findings=(finding,)), kind))
+    quoted = [line for line in triage_issue(dry_run=True).reply.split("\n") if line.startswith("fix: ")]
+    assert quoted in ([], ["fix: pip uninstall -y a", "fix: pip install b"])
+    assert quoted or kind == "text"
+
+
 def test_a_missing_report_is_asked_for_until_it_comes(github, issue):
     issue(bug("cuda 12"))
     triage_issue()

@@ -57,6 +57,7 @@ def job(tmp_path, github, monkeypatch):
     checkout = tmp_path / "check out"
     checkout.mkdir()
     monkeypatch.chdir(checkout)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     git("init", "-q")
     (checkout / "cuspect.toml").write_text(SETTINGS)
     init_repository(source=SOURCE)

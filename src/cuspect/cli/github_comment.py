@@ -44,7 +44,9 @@ def run(arguments: argparse.Namespace) -> int:
         author=arguments.author,
     )
     if report is None and arguments.status == "success":
-        missing = Finding("comment-no-report", "warning", "The run succeeded, but gave no report.", path=arguments.report)
+        missing = Finding(
+            "comment-no-report", "warning", "The run succeeded, but gave no report.", path=arguments.report
+        )
         result = result._replace(findings=(missing, *result.findings))
     return emit(arguments, result, comment_view)
 
