@@ -96,6 +96,13 @@ def test_a_wrapper_script_is_seen_through_and_traced_once(project):
     assert ([unit.name for unit in recording.units], codes(recording)) == (["k.ptx"], [])
 
 
+def test_spaces_in_the_temporary_directory_and_the_source(project, monkeypatch):
+    write({"it's a.cu": KERNEL, "tmp dir/other": ""})
+    monkeypatch.setenv("TMPDIR", str(project / "tmp dir"))
+    assert record_build(["nvcc", "-ptx", "it's a.cu"], "traces").exit_code == 0
+    assert FRONT_END in event_names("traces/it's a.o.json")
+
+
 def test_the_project_s_own_trace_flag_gives_way(monkeypatch):
     write({"k.cu": KERNEL})
     monkeypatch.setenv("NVCC_APPEND_FLAGS", "--fdevice-time-trace=-")

@@ -66,7 +66,8 @@ def build_side(plan: Plan, side: Side, progress: Callable[[str], None]) -> Input
         )
         outcome = run_traced(build, workspace.temporary, collector.add)
         if outcome.exit_code:
-            message = f"The {side.label} failed to build (exit code {outcome.exit_code}): {_complaint(log)}"
+            complaint = _complaint(log, workspace.checkout)
+            message = f"The {side.label} failed to build (exit code {outcome.exit_code}): {complaint}"
             raise SideError(Finding("bench-build-failed", "error", message, path=str(log)))
         if gaps := [gap._replace(severity="error", path=str(log)) for gap in explain_gaps(outcome)]:
             raise SideError(*gaps)
@@ -127,13 +128,13 @@ class _Collector:
         return self.plan.workspace.temporary / f"cuspect-unit-{number}.digest"
 
 
-def _complaint(log: Path) -> str:
+def _complaint(log: Path, checkout: Path) -> str:
     """The first errors in a log, or else its last lines."""
     errors: list[str] = []
     last: deque[str] = deque(maxlen=_QUOTED_LINES)
     with open(log, encoding="utf-8", errors="replace") as lines:
         for line in filter(None, map(str.strip, lines)):
-            last.append(line[:_QUOTED_WIDTH])
+            last.append(line.replace(f"{checkout}/", "")[:_QUOTED_WIDTH])
             continued = errors and errors[-1].endswith(":")
             if len(errors) < _QUOTED_LINES and (continued or _ERROR_LINE.search(last[-1])):
                 errors.append(last[-1])

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import cuspect
 from cuspect.errors import CuspectError
-from cuspect.trace.record.launcher import LAUNCHER_VARIABLE, UNCACHEABLE_FLAG
+from cuspect.trace.record.launcher import LAUNCHER_VARIABLE, UNCACHEABLE_FLAG, is_plain_path
 
 _HOST_COMPILERS = ("cc", "gcc", "g++", "clang", "clang++")
 _HOOK_FLAGS = ("-x", "c", "-shared", "-fPIC", "-nostdlib", "-fno-stack-protector", "-fno-builtin")
@@ -25,12 +25,12 @@ _START_LAUNCHER = (
 
 
 def hook_location() -> str:
-    """A temporary directory that can run programs, with a name that LD_PRELOAD and nvcc can take."""
+    """A temporary directory that can run programs, and has a plain name."""
     if sys.platform != "linux":
         raise CuspectError("recording needs Linux; elsewhere, give nvcc --fdevice-time-trace=- yourself")
     for directory in (tempfile.gettempdir(), "/tmp", "/var/tmp", "/dev/shm"):
-        plain = shlex.quote(directory) == directory and not set(directory) & set(":,")
-        if plain and os.access(directory, os.W_OK) and not os.statvfs(directory).f_flag & os.ST_NOEXEC:
+        usable = is_plain_path(directory) and os.access(directory, os.W_OK)
+        if usable and not os.statvfs(directory).f_flag & os.ST_NOEXEC:
             return directory
     raise CuspectError("no temporary directory allows running programs; set TMPDIR to one that does")
 

@@ -5,6 +5,7 @@ It runs once for every call, without site-packages, so it and its imports use th
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,6 +52,11 @@ def main() -> None:
     sys.exit(call.exit_code)
 
 
+def is_plain_path(path: str) -> bool:
+    """Whether it can stand unquoted in a shell, in LD_PRELOAD and in an option of nvcc."""
+    return re.fullmatch(r"[\w./+@-]+", path, re.ASCII) is not None
+
+
 def shell_status(returncode: int) -> int:
     return 128 - returncode if returncode < 0 else returncode
 
@@ -71,6 +77,9 @@ def _launch(session: Path, recorder: int, program: str, arguments: list[str]) ->
     stem = session / SPOOL_LINK / _token()
     # With several threads, tracing makes nvcc lose its own temporary files. The last value wins.
     flags = [f"--fdevice-time-trace={stem}", "--threads=1"]
+    # Tracing also makes nvcc hand a temporary path to a shell without quotes.
+    if not is_plain_path(os.environ.get("TMPDIR") or "/tmp"):
+        os.environ["TMPDIR"] = str(session)
     if after:
         os.environ["NVCC_APPEND_FLAGS"] += "".join(f" {flag}" for flag in flags)
     exit_code = _run(program, arguments if after else [*arguments, *flags])
