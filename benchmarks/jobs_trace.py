@@ -5,6 +5,7 @@ ctadvisor is a peer where the inputs hold `ctadvisor/bin/ctadvisor` (conda-forge
 
 import lzma
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -42,10 +43,12 @@ def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
         yield from _main_jobs(name, directory, peers)
         if name == "205 MB":
             yield from _other_jobs(name, directory, scratch)
+        shutil.rmtree(directory)
 
     for name, copies in (("1 GB", 18), ("5 GB", 91)):
         directory = _write(scratch / name, (_renamed(heavy, copy) for copy in range(copies)))
         yield from _large_jobs(f"{name} with distinct names", directory)
+        shutil.rmtree(directory)
     for name, copies in (("220 MB", 4), ("1 GB", 19)):
         yield from _large_jobs(f"one trace of {name}", _write_one(scratch / f"one of {name}", heavy, copies))
 

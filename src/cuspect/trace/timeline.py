@@ -13,6 +13,8 @@ MAX_HOURS = 72  # with MAX_EVENTS, this keeps the products in `Union` within 64 
 
 MICROSECONDS = 1_000_000
 
+_LATEST_TIME = 1 << 60
+
 
 class Timeline(NamedTuple):
     """The lanes lie end to end, so that events of different lanes never overlap.
@@ -61,6 +63,8 @@ class TimelineBuilder:
         self._count += len(batch.name)
         if self._count > MAX_EVENTS:
             raise LimitError(f"it has more than the limit of {MAX_EVENTS:,} events")
+        if max(batch.start.max(initial=0), batch.duration.max(initial=0)) > _LATEST_TIME:
+            raise LimitError("it holds a time that is out of range")
         self._names = batch.names
         for column, part in zip(
             self._columns, (batch.name, batch.start, batch.duration, batch.lane), strict=True
@@ -78,7 +82,7 @@ class TimelineBuilder:
         lows, highs = start[firsts], np.maximum.reduceat(end, firsts)
         span = int(highs.max() - lows.min()) if len(name) else 0
         lengths = highs - lows + 1
-        if max(span, duration.max(initial=0), lengths.sum(dtype=float)) > MAX_HOURS * 3600 * MICROSECONDS:
+        if max(span, lengths.sum(dtype=float)) > MAX_HOURS * 3600 * MICROSECONDS:
             raise LimitError(f"its steps last longer than the limit of {MAX_HOURS} hours")
         shift = lows - (np.cumsum(lengths) - lengths)
         start -= shift[lane]
