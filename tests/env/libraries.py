@@ -1,6 +1,7 @@
 """Small shared libraries, made by the real compiler and linker."""
 
 import atexit
+import os
 import shutil
 import tempfile
 from functools import cache
@@ -10,6 +11,7 @@ from tests.support import DATA, run
 
 _BUILT = Path(tempfile.mkdtemp(prefix="cuspect-libraries-"))
 atexit.register(shutil.rmtree, _BUILT)
+_VARIABLES = dict(os.environ)  # Tests change PATH and LD_PRELOAD, which the compiler must not see.
 
 # Opens a part as cuDNN 9 does: the longest name first.
 OPEN_PART = """
@@ -28,7 +30,15 @@ def _compile(source, soname, needs, options):
     directory = Path(tempfile.mkdtemp(dir=_BUILT))
     stand_ins = [_compile("", name, (), ()) if isinstance(name, str) else name for name in needs]
     command = ["gcc", "-shared", "-fPIC", "-w", "-xc", "-", "-xnone", "-o", directory / "out.so", "-nostdlib"]
-    run(*command, f"-Wl,-soname,{soname}", "-Wl,--no-as-needed", *stand_ins, *options, input=source)
+    run(
+        *command,
+        f"-Wl,-soname,{soname}",
+        "-Wl,--no-as-needed",
+        *stand_ins,
+        *options,
+        input=source,
+        env=_VARIABLES,
+    )
     return directory / "out.so"
 
 

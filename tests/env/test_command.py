@@ -6,7 +6,9 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 
@@ -40,6 +42,12 @@ def test_a_tools_own_environment_is_passed_over(machine, marker):
 def test_a_projects_venv_needs_no_activation(machine):
     machine.prefix.rename(machine.directory / ".venv")
     assert examined(machine) == str(machine.directory / ".venv")
+
+
+def test_a_venv_that_came_with_a_download_is_not_run(machine):
+    machine.program(machine.directory / ".venv/bin/python", f"touch '{machine.directory}/ran'")
+    assert examined(machine) == sys.prefix
+    assert not (machine.directory / "ran").exists()
 
 
 def test_uvs_layered_environments(torch_machine):
@@ -168,6 +176,20 @@ def test_pid(torch_machine):
     assert libraries["libcudnn_ops.so.9"]["loaded"] == "never"
     assert report["python"]["prefix"] == str(torch_machine.prefix)
     assert "replaced-while-running" in {finding["code"] for finding in report["findings"]}
+
+
+def test_another_users_variables_run_nothing_with_our_rights():
+    if os.geteuid():
+        pytest.skip("only root can start and read another user's process")
+    with tempfile.TemporaryDirectory() as shared:
+        os.chmod(shared, 0o777)
+        Path(shared, "gcc").write_text('#!/bin/sh\necho "gcc (GCC) $(/usr/bin/id -u).0.0"\n')
+        Path(shared, "gcc").chmod(0o755)
+        with subprocess.Popen(
+            ["/bin/cat"], stdin=subprocess.PIPE, env={"PATH": shared}, user=4321, cwd="/"
+        ) as process:
+            done = cuspect("env", "--pid", process.pid)
+    assert "4321.0.0" in done.stdout or "Permission denied" in done.stderr
 
 
 def test_the_single_file_needs_nothing_installed(torch_machine):

@@ -47,7 +47,9 @@ def inspect_environment(
         process = None if pid is None else guard.start("--pid", partial(read_process, pid)).unless_refused()
         if python is not None:
             choice = choice or Choice(os.fspath(python), "asked for")
-        system = System(guard, process.variables, process.directory) if process else System(guard, os.environ)
+        system = System(guard, os.environ)
+        if process:
+            system = System(guard, process.variables, process.directory, owner=process.owner)
         request = Request(
             python=choice or (process.python if process else None),
             profiles=[load_profile(path) for path in profiles],

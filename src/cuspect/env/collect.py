@@ -1,12 +1,13 @@
 """Runs the probes, each as soon as it has what it needs, and puts the snapshot together."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from cuspect import __version__
+from cuspect.env.hardware import reported_hardware
 from cuspect.env.loader.families import DRIVER
 from cuspect.env.probes.distributions import find_distributions
 from cuspect.env.probes.gpus import HardwareProbes, probe_topology
@@ -26,7 +27,16 @@ from cuspect.env.profile import (
     load_profile,
     shipped_profiles,
 )
-from cuspect.env.report import DeviceCodeGap, DriverState, EnvReport, Observation, Project, Toolchain, Torch
+from cuspect.env.report import (
+    Device,
+    DeviceCodeGap,
+    DriverState,
+    EnvReport,
+    Observation,
+    Project,
+    Toolchain,
+    Torch,
+)
 from cuspect.env.system import System
 
 # These read more from disk than the other probes, and a cold cache is no hang.
@@ -65,15 +75,7 @@ class _Collection:
         self.profiles = [profile for profile in self.known if installed_package(profile, self.inventory)]
 
     def report(self) -> EnvReport:
-        system, inventory = self.system, self.inventory
-        version = self.interpreter.python.version if self.interpreter else ""
-        projects = [
-            self.start(p.name, partial(probe_project, system, p, inventory, version)) for p in self.profiles
-        ]
-        caches = [
-            self.start(f"{p.name} caches", partial(probe_caches, system, p, inventory)) for p in self.profiles
-        ]
-        torch = self.start("torch", lambda: probe_torch(inventory)).optional()
+        torch = self.start("torch", lambda: probe_torch(self.inventory)).optional()
         observation = self._observation()
         toolchain = self.toolchain.optional()
         linkage = self._linkage(torch, toolchain or Toolchain(), observation)
@@ -87,27 +89,34 @@ class _Collection:
             libraries=linkage.libraries,
             link_failures=linkage.failures,
             python=self.interpreter.python if self.interpreter else None,
+            host=self.host.optional(),
             toolchain=toolchain,
             torch=torch,
-            variables=relevant_variables(system.variables, self.known),
+            projects=tuple(self._projects(hardware.gpus)),
+            variables=relevant_variables(self.system.variables, self.known),
             observation=observation,
         )
         report = self._with_packages(report._replace(device_code_gaps=self._device_code(report, linkage)))
-        found: list[Project] = []
-        for profile, pending, counted in zip(self.profiles, projects, caches, strict=True):
-            targets = self.start(
-                f"{profile.name} targets", partial(probe_target_list, system, profile, report.gpus)
-            )
-            if project := pending.optional():
-                found.append(project._replace(caches=counted.result(()), target_list=targets.optional()))
-        report = report._replace(
-            projects=tuple(found),
-            topology=self.topology.optional(),
-            host=self.host.optional(),
-        )
         return report._replace(
-            probe_failures=tuple(sorted(system.guard.failures)), left_out=tuple(self.left_out)
+            topology=self.topology.optional(),
+            probe_failures=tuple(sorted(self.system.guard.failures)),
+            left_out=tuple(self.left_out),
         )
+
+    def _projects(self, gpus: Sequence[Device]) -> Iterator[Project]:
+        system, inventory = self.system, self.inventory
+        version = self.interpreter.python.version if self.interpreter else ""
+        started = [
+            (
+                self.start(profile.name, partial(probe_project, system, profile, inventory, version)),
+                self.start(f"{profile.name} caches", partial(probe_caches, system, profile, inventory)),
+                self.start(f"{profile.name} targets", partial(probe_target_list, system, profile, gpus)),
+            )
+            for profile in self.profiles
+        ]
+        for basics, caches, targets in started:
+            if project := basics.optional():
+                yield project._replace(caches=caches.result(()), target_list=targets.optional())
 
     def _inventory(self, interpreter: Interpreter | None) -> Inventory:
         if interpreter is None:
@@ -152,11 +161,9 @@ class _Collection:
 
     def _device_code(self, report: EnvReport, linkage: Linkage) -> tuple[DeviceCodeGap, ...]:
         if not all(map(find_spec, ("zstandard", "lz4"))):
-            self.left_out.append(
-                "whether installed device code runs on the GPUs, which needs the full install"
-            )
+            self.left_out.append("whether device code runs on the GPUs, which needs the full install")
             return ()
-        if not report.gpus:
+        if not reported_hardware(report)[0]:
             return ()
         from cuspect.env.probes.device_code import imported_gaps, optional_gaps
 

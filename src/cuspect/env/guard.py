@@ -25,6 +25,13 @@ class ProbeError(CuspectError):
     """A probe got no usable answer."""
 
 
+class Owner(NamedTuple):
+    """Whose rights a program runs with."""
+
+    user: int
+    group: int
+
+
 class Output(NamedTuple):
     """`status` is None for a program that ran out of time."""
 
@@ -108,12 +115,19 @@ class Guard:
         return Pending(name, work, seconds or self.seconds, self.failures)
 
     def run(
-        self, command: Sequence[str], variables: Mapping[str, str], seconds: float | None = None
+        self, command: Sequence[str], variables: Mapping[str, str], owner: Owner | None, seconds: float | None
     ) -> Output:
         """Run a program from a probe. With `seconds`, what it printed until then is kept."""
-        pipe = subprocess.PIPE
         child = subprocess.Popen(
-            command, env=variables, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
+            command,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            user=owner.user if owner else None,
+            group=owner.group if owner else None,
+            extra_groups=[] if owner else None,
         )
         self._children.add(child)
         if self._closed:

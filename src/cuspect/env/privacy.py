@@ -32,7 +32,7 @@ _SECRETS = (
     ),
     (
         r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|nvapi-|xox[a-z]-|AIza)[\w-]{12,}"
-        r"|(?:sk|pypi)-(?=[a-z-]{0,20}[A-Z0-9])[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,}\.[\w-]+\.[\w-]*)",
+        r"|(?:sk|pypi)-(?=[a-z-]{0,20}[A-Z0-9])[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,999}\.[\w-]+\.[\w-]*)",
         HIDDEN,
     ),
     (r"\b(GPU|MIG)-(?:GPU-)?[0-9a-fA-F]{4}[0-9a-fA-F-]*", rf"\1-{HIDDEN}"),

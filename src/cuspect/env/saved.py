@@ -16,6 +16,7 @@ from cuspect.plain import SCHEMA_VERSION
 
 # An issue body may hold other JSON before the report, but each attempt costs a pass over the text.
 _MAX_JSON_ATTEMPTS = 20
+_MAX_JSON_LENGTH = 2 << 20
 _JSON_START = re.compile(r'\{\s*"(?:{})"'.replace("{}", "|".join(("schema", "command", *EnvReport._fields))))
 _DECORATION = re.compile(r"\x1b\[[0-9;]{0,20}m|^(?: {0,3}> ?){1,9}|\r", re.MULTILINE)
 
@@ -50,14 +51,17 @@ def parse_report(text: str) -> EnvReport:
     if report := parse_pasted(text):
         return report
     if re.search(r'"command": ?"env"', unbroken):
-        raise InputError("the JSON report is cut short or damaged; save all that `cuspect env --json` prints")
+        raise InputError(
+            "the JSON report is cut short, damaged or over 2 MiB; save all that `cuspect env --json` prints"
+        )
     raise InputError("found no output of `cuspect env`")
 
 
 def _find_json(text: str) -> dict[str, Any] | None:
     for start in islice(_JSON_START.finditer(text), _MAX_JSON_ATTEMPTS):
+        candidate = text[start.start() : start.start() + _MAX_JSON_LENGTH]
         with suppress(ValueError, RecursionError):
-            document: dict[str, Any] = json.JSONDecoder().raw_decode(text, start.start())[0]
+            document: dict[str, Any] = json.JSONDecoder().raw_decode(candidate)[0]
             if document.get("command") == "env" and "gpus" in document:
                 return document
     return None

@@ -7,16 +7,20 @@ from collections.abc import Mapping
 from glob import escape, glob
 from typing import NamedTuple
 
-from cuspect.env.guard import Guard, Output
+from cuspect.env.guard import Guard, Output, Owner
 
 
 class System(NamedTuple):
-    """`root` stands before /proc, /etc and /usr, so that tests can supply a machine."""
+    """`root` stands before /proc, /etc and /usr, so that tests can supply a machine.
+
+    `owner` is set when the variables are another user's: they choose what runs, so it runs as that user.
+    """
 
     guard: Guard
     variables: Mapping[str, str]
     directory: str = os.curdir
     root: str = ""
+    owner: Owner | None = None
 
     def read(self, path: str) -> str:
         return read_if_present(self.root + path)
@@ -31,7 +35,7 @@ class System(NamedTuple):
         return shutil.which(program, path=self.variables.get("PATH", os.defpath))
 
     def run(self, *command: str, seconds: float | None = None) -> Output:
-        return self.guard.run(command, self.variables, seconds)
+        return self.guard.run(command, self.variables, self.owner, seconds)
 
 
 def read_if_present(path: str) -> str:

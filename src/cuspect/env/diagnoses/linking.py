@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cuspect.env.diagnoses import fixes
 from cuspect.env.diagnoses.packages import torch_is_cpu_only
-from cuspect.env.loader.families import family_of
+from cuspect.env.loader.families import belongs_to_driver, family_of
 from cuspect.env.releases import numbers, releases_differ
 from cuspect.env.report import EnvReport, Library, LinkFailure, Package
 from cuspect.findings import Finding, Severity
@@ -78,6 +78,8 @@ def _built_for_another_cuda(report: EnvReport, failure: LinkFailure) -> bool:
 
 def _repair(report: EnvReport, failure: LinkFailure) -> str:
     """The root cause first: damage to a package explains more than the search does."""
+    if failure.kind == "symbols" and belongs_to_driver(failure.soname) and not failure.good_copy:
+        return "upgrade the driver"
     for overwrite in report.overwrites:
         if (
             any(os.path.basename(path) == failure.soname for path in overwrite.paths)

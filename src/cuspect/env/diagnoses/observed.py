@@ -1,5 +1,6 @@
 """What was seen rather than predicted, and what could not be seen at all."""
 
+import os
 from collections.abc import Iterator
 from shlex import quote
 
@@ -51,13 +52,16 @@ def observation(report: EnvReport) -> Iterator[Finding]:
 
 
 def device_code(report: EnvReport) -> Iterator[Finding]:
-    for gap in report.device_code_gaps:
-        fix = f"cuspect check {quote(gap.path)} --gpu local  # then install a build for this GPU"
-        owner = f" ({gap.package})" if gap.package else ""
-        if gap.essential:
-            yield Finding(
-                "cannot-run-here", "error", f"The import loads {gap.path}{owner}. {gap.problem}", fix
-            )
-        else:
-            message = f"{gap.path}{owner} is optional, and matters only if you use it. {gap.problem}"
-            yield Finding("cannot-run-here", "note", message, fix)
+    """One finding for the import and one for the rest, since an old GPU fails a dozen libraries at once."""
+    for essential in (True, False):
+        # NVIDIA's libraries come last: the framework's own say best what it was built for.
+        gaps = [gap for gap in report.device_code_gaps if gap.essential == essential]
+        gaps.sort(key=lambda gap: (gap.package or "").startswith("nvidia-"))
+        if not gaps:
+            continue
+        first = gaps[0]
+        names = [os.path.basename(gap.path) + (f" ({gap.package})" if gap.package else "") for gap in gaps]
+        lead = "The import loads code that cannot run here" if essential else "Optional code cannot run here"
+        message = f"{lead}: {fixes.some(names, 8)}. In {first.path}: {first.problem}"
+        fix = f"cuspect check {quote(first.path)} --gpu local  # then install a build for this GPU and driver"
+        yield Finding("cannot-run-here", "error" if essential else "note", message, fix)

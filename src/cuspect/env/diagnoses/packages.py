@@ -10,9 +10,10 @@ from cuspect.env.releases import numbers
 from cuspect.env.report import EnvReport, Package
 from cuspect.findings import Finding
 
-# From CUDA 13 on, most of NVIDIA's wheels have no suffix.
-_UNSUFFIXED = re.compile(
-    r"nvidia-(cublas|cuda-(runtime|nvrtc|cupti)|cu(fft|file|rand|solver|sparse)|nvjitlink)"
+# The toolkit's own wheels. From CUDA 13 on, those in the first line have no suffix.
+_TOOLKIT_WHEEL = re.compile(
+    r"nvidia-(?:cublas|cuda-(?:runtime|nvrtc|cupti)|cu(?:fft|file|rand|solver|sparse)|nvjitlink"
+    r"|(?:cudnn|nccl|nvshmem|cusparselt|nvtx|cuda-nvcc)(?=-cu))(?:-cu(\d\d))?"
 )
 _FIRST_UNSUFFIXED = 13
 
@@ -59,10 +60,8 @@ def leftovers(report: EnvReport) -> Iterator[Finding]:
     mapped = {copy.package for library in report.libraries for copy in library.copies if copy.mapped}
     disputed = {name for overwrite in report.overwrites for name in overwrite.packages}
     for major, wheels in by_major.items():
-        if any(re.search(rf"cu(da)?{major}", p.name + p.version) for p in report.packages if _is_user(p)):
-            continue
         unused = _unused(wheels)
-        if not disputed.issuperset(unused):
+        if not disputed.issuperset(unused) and not _has_user(report, major):
             loaded = [name for name in unused if name in mapped]
             effect = (
                 f"The import loads {fixes.some(loaded)} all the same."
@@ -79,13 +78,14 @@ def leftovers(report: EnvReport) -> Iterator[Finding]:
 
 
 def _wheel_major(package: Package) -> int | None:
-    if suffix := re.fullmatch(r"nvidia-.*-cu(\d\d)", package.name):
-        return int(suffix[1])
-    return _FIRST_UNSUFFIXED if _UNSUFFIXED.fullmatch(package.name) else None
+    wheel = _TOOLKIT_WHEEL.fullmatch(package.name)
+    return int(wheel[1] or _FIRST_UNSUFFIXED) if wheel else None
 
 
-def _is_user(package: Package) -> bool:
-    return not package.name.startswith("nvidia-")
+def _has_user(report: EnvReport, major: int | None) -> bool:
+    """A package such as cupy-cuda12x uses the wheels of its major without requiring them."""
+    others = (package for package in report.packages if not package.name.startswith("nvidia-"))
+    return any(re.search(rf"cu(da)?{major}", package.name + package.version) for package in others)
 
 
 def _unused(wheels: list[Package]) -> list[str]:

@@ -137,6 +137,9 @@ class Linker:
         """A copy that is mapped but outside the scope is no help."""
         files = [other.file for other in sorted(scope, key=lambda other: family_of(other.name) is None)]
         for name, symbols in unresolved_symbols(member.file, member.dependencies, files).items():
+            # torch's late helper asks little of the driver. One too old for it is diagnosed by version.
+            if belongs_to_driver(name) and self.moment != "import":
+                continue
             supplier = member.dependencies[name]
             failure = LinkFailure("symbols", name, member.path, symbols=symbols)
             self._fail(failure, Found(supplier.path, supplier.file, supplier.why))

@@ -76,14 +76,15 @@ def _python_on_path(system: System) -> str | None:
 
 
 def _project_python(directory: str) -> str | None:
-    """As `uv run` would find it: here, or beside the nearest pyproject.toml above."""
-    while not os.path.exists(os.path.join(directory, "pyproject.toml")):
-        if python := python_in(os.path.join(directory, ".venv")):
-            return python
+    """As `uv run` finds it. It has to link to a Python elsewhere: a download could hold any program."""
+    while not any(os.path.exists(os.path.join(directory, name)) for name in (".venv", "pyproject.toml")):
         if directory == os.path.dirname(directory):
             return None
         directory = os.path.dirname(directory)
-    return python_in(os.path.join(directory, ".venv"))
+    python = python_in(os.path.join(directory, ".venv"))
+    if python is None or (os.name == "posix" and os.lstat(python).st_uid != os.getuid()):
+        return None
+    return None if os.path.realpath(python).startswith(os.path.realpath(directory) + os.sep) else python
 
 
 def _prefix(executable: str) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from cuspect.env.guard import ProbeError
+from cuspect.env.guard import Owner, ProbeError
 from cuspect.env.loader.families import family_of
 from cuspect.env.probes.interpreter import Choice, python_in
 from cuspect.env.profile import Profile
@@ -14,33 +14,39 @@ from cuspect.env.system import System, bundled_text
 from cuspect.errors import InputError
 
 _DELETED = " (deleted)"
+_PROCESS_FILES = ("maps", "environ", "cmdline", "status")
 
 
 class Process(NamedTuple):
-    """`python` is None for a process that is no Python."""
+    """`python` is None for a process that is no Python, and `owner` for one of this user."""
 
     observation: Observation
     variables: dict[str, str]
     directory: str
     python: Choice | None
+    owner: Owner | None
 
 
 def read_process(pid: int) -> Process:
     try:
-        maps, block, command = (_read(f"/proc/{pid}/{name}") for name in ("maps", "environ", "cmdline"))
+        maps, block, command, status = (_read(f"/proc/{pid}/{name}") for name in _PROCESS_FILES)
         directory = os.readlink(f"/proc/{pid}/cwd")
+        shares_files = os.path.samefile(f"/proc/{pid}/root", "/")
     except OSError as error:
         reason = "there is no such process" if isinstance(error, FileNotFoundError) else error.strerror
         raise InputError(f"cannot read process {pid}: {reason}") from error
-    variables = {
-        name: value for name, _, value in (entry.partition("=") for entry in block.split("\0")) if name
-    }
+    if not shares_files:
+        raise InputError(f"process {pid} is in a container, where paths mean other files; run cuspect there")
+    entries = (entry.partition("=") for entry in block.split("\0"))
+    variables = {name: value for name, equals, value in entries if name and equals}
     python = _python_of(maps, command.partition("\0")[0], variables, directory)
+    owner = Owner(*map(int, re.findall(r"^[UG]id:\s+(\d+)", status, re.MULTILINE)))
     return Process(
         _observation("pid", maps),
         variables,
         directory,
         Choice(python, "runs the process") if python else None,
+        None if owner.user == os.geteuid() else owner,
     )
 
 

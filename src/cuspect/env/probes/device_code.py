@@ -1,0 +1,64 @@
+"""Whether the installed device code runs on this machine's GPUs, as `check` judges it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from cuspect.env.hardware import reported_hardware
+from cuspect.env.loader.families import belongs_to_driver, family_of
+from cuspect.env.probes.distributions import Claim
+from cuspect.env.probes.inventory import Inventory
+from cuspect.env.probes.screening import screen
+from cuspect.env.report import DeviceCodeGap, EnvReport
+
+
+class _Verdict(NamedTuple):
+    has_kernels: bool
+    problem: str | None
+
+
+def imported_gaps(report: EnvReport, inventory: Inventory, imported: Sequence[str]) -> list[DeviceCodeGap]:
+    gaps = []
+    for path in map(os.path.realpath, imported):
+        name = os.path.basename(path)
+        family = family_of(name)
+        if not belongs_to_driver(name) and (problem := _judge(report, path).problem):
+            essential = not (family and family.optional)
+            gaps.append(DeviceCodeGap(path, inventory.recorded_in(path), essential, problem))
+    return gaps
+
+
+def optional_gaps(report: EnvReport, inventory: Inventory, imported: Sequence[str]) -> list[DeviceCodeGap]:
+    """The packages that the imports do not load. NVIDIA's own are left to the libraries that they do."""
+    judged = set(map(inventory.recorded_in, imported))
+    gaps = (
+        _package_gap(report, found.name, found.claims)
+        for found in inventory.distributions
+        if found.is_python and found.name not in judged and not found.name.startswith("nvidia-")
+    )
+    return list(filter(None, gaps))
+
+
+def _package_gap(report: EnvReport, package: str, claims: Iterable[Claim]) -> DeviceCodeGap | None:
+    """Packages ship alternative builds, so the first that runs ends the search."""
+    gap = None
+    present = (claim for claim in claims if os.path.isfile(claim.path))
+    for claim in sorted(present, key=lambda claim: claim.size or 0):
+        has_kernels, problem = _judge(report, claim.path)
+        if has_kernels and not problem:
+            return None
+        if has_kernels and problem and not gap:
+            gap = DeviceCodeGap(claim.path, package, False, problem)
+    return gap
+
+
+def _judge(report: EnvReport, path: str) -> _Verdict:
+    gpus, driver = reported_hardware(report)
+    if (look := screen(path, gpus, driver)) != "doubtful":
+        return _Verdict(look == "runs", None)
+
+    from cuspect.check.api import check_binaries
+
+    checked = check_binaries([path], gpus=gpus, driver=driver)
+    errors = (f.message for f in checked.findings if f.severity == "error" and f.code != "no-device-code")
+    return _Verdict(any(not file.optional for file in checked.files), next(errors, None))

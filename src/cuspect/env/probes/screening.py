@@ -1,0 +1,58 @@
+"""A quick look at a library that spares most of them the full `check`.
+
+`check` opens every container, to count the units that are served. That takes a second for torch.
+To know that nothing is wrong, the headers and one container with kernels are enough.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from cuspect.arch.drivers import Driver
+from cuspect.arch.gpus import Gpu
+from cuspect.binary import elf
+from cuspect.binary.containers import find_containers
+from cuspect.binary.contents import open_container
+from cuspect.binary.fatbin import Entry
+from cuspect.binary.payloads import Payloads
+from cuspect.binary.source import Source, open_source
+from cuspect.errors import InputError
+
+
+def screen(path: str, gpus: Sequence[Gpu], driver: Driver | None) -> Literal["no code", "runs", "doubtful"]:
+    try:
+        with open_source(path) as file:
+            sections = dict(elf.read_sections(file, elf.read_header(file)))
+            if b".nv_fatbin" not in sections:
+                # Code in data sections is the host program's to pick, and is never a gap.
+                return "no code" if sections and b"__nv_relfatbin" not in sections else "doubtful"
+            section = sections[b".nv_fatbin"]
+            source = file.slice(section.offset, section.size, "the device code")
+            containers = [found.entries for found in find_containers(source, "fatbin", lambda *_: None)]
+            return "runs" if all(_runs(source, containers, gpu, driver) for gpu in gpus) else "doubtful"
+    except (OSError, InputError):
+        return "doubtful"
+
+
+def _runs(source: Source, containers: Sequence[Sequence[Entry]], gpu: Gpu, driver: Driver | None) -> bool:
+    """Some kernel has code that the driver can use, and no container has only code that it cannot."""
+    cuda = driver.cuda if driver else None
+    images = {entry.image for entries in containers for entry in entries}
+    fitting = {image for image in images if image.target.runs_on(gpu.capability, cuda)}
+    usable = {
+        image
+        for image in fitting
+        if not image.grouped and not (image.isa and driver and image.isa > driver.ptx_isa)
+    }
+    candidates = []
+    for entries in containers:
+        own = [entry for entry in entries if entry.image in usable]
+        if not own and any(entry.image in fitting for entry in entries):
+            return False
+        candidates += own
+    payloads = Payloads()
+    for entry in sorted(candidates, key=lambda entry: entry.size):
+        contents = open_container(payloads, source, [entry])
+        if contents.kernels:
+            toolkit = contents.maker.toolkit if contents.maker else None
+            return not (toolkit and cuda and toolkit.major > cuda.major)
+    return False
