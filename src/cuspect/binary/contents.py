@@ -11,7 +11,10 @@ from cuspect.binary.payloads import Payloads
 from cuspect.binary.source import Source
 
 # Every kernel, and nothing else, has a constant bank for its parameters, named in the first bytes.
-_PARAMETER_BANK = re.compile(rb"\0\.nv\.constant0\.([^\0]+)(?=\0)")
+_BANK_PREFIX = b"\0.nv.constant0."
+_BANK = re.compile(rb"\.nv\.constant0\.([^\0]+)")
+_NAMES_START = b"\0.shstrtab\0"
+_ELF_HEADER_SIZE = 64
 _CODE_SECTION = b"\0.text."
 _SAMPLE_SIZE = 4
 _NOTE_REACH = 1 << 22
@@ -31,7 +34,7 @@ def open_container(payloads: Payloads, source: Source, entries: Iterable[Entry])
     has_functions, maker, opaque = False, None, True
     for entry in entries:
         kind = entry.image.target.kind
-        if kind not in ("sass", "ptx"):
+        if kind not in ("sass", "ptx") or (kind == "ptx" and has_functions):
             continue
         found = (
             _open_cubin(payloads.heads(source, entry))
@@ -47,19 +50,28 @@ def open_container(payloads: Payloads, source: Source, entries: Iterable[Entry])
 
 
 def _open_cubin(heads: Iterable[bytes]) -> Contents:
-    head, maker = b"", None
-    kernels: list[bytes] = []
+    head, maker, sample_size = b"", None, None
     for head in heads:
         header = elf.read_header(Source.of_bytes(head))
-        maker = maker or cubin.find_maker(head, header)
-        if header.abi_version <= cubin.OLD_ABI and header.type == elf.ET_REL:
-            # An old device link is only recognised by its kernels, so all of its inputs' are needed.
-            kernels = _PARAMETER_BANK.findall(head)
-            continue
-        kernels = kernels or [match[1] for match in islice(_PARAMETER_BANK.finditer(head), _SAMPLE_SIZE)]
-        if kernels and (maker or len(head) > _NOTE_REACH):
+        maker = cubin.find_maker(head, header)
+        # An old device link is only recognised by its kernels, so all of its inputs' are needed.
+        is_old_input = header.abi_version <= cubin.OLD_ABI and header.type == elf.ET_REL
+        sample_size = None if is_old_input else _SAMPLE_SIZE
+        if _names_end(head) and (maker or _BANK_PREFIX not in head or len(head) > _NOTE_REACH):
             break
-    return Contents(tuple(dict.fromkeys(kernels)), _CODE_SECTION in head, maker)
+    end = _names_end(head) or len(head)
+    start = head.find(_BANK_PREFIX, 0, end)
+    banks = islice(_BANK.finditer(head, start, end), sample_size) if start >= 0 else ()
+    return Contents(
+        tuple(dict.fromkeys(bank[1] for bank in banks)), head.find(_CODE_SECTION, 0, end) >= 0, maker
+    )
+
+
+def _names_end(head: bytes) -> int:
+    """Section names usually come first, followed by symbol names that start alike. 0 if not seen so."""
+    if not head.startswith(_NAMES_START, _ELF_HEADER_SIZE):
+        return 0
+    return max(0, head.find(_NAMES_START, _ELF_HEADER_SIZE + 1))
 
 
 def _open_ptx(text: bytes) -> Contents:

@@ -46,7 +46,9 @@ class ImageCounter:
     def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None) -> None:
         return None
 
-    def summarise(self, binary: Binary, containers: list[Container[None]]) -> ListedFile:
+    def summarise(self, binary: Binary, containers: list[Container[None]]) -> ListedFile | None:
+        if not containers:
+            return None
         counts = Counter((entry.image.target, c.origin) for c in containers for entry in c.entries)
         images = (
             ImageCount(target.kind, target, origin, count) for (target, origin), count in counts.items()

@@ -1,81 +1,95 @@
 """Decompresses the payloads of fatbin entries, no further than the caller reads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cuspect.binary.fatbin import Entry
-from cuspect.binary.limits import MAX_IMAGE_BYTES
+from cuspect.binary.limits import MAX_IMAGE_BYTES, allowed_bytes, bomb_error
 from cuspect.binary.source import Source, SourceFile
+from cuspect.binary.stream import decoding
 from cuspect.errors import InputError, LimitError
 
 if TYPE_CHECKING:
     import zstandard
 
 _FIRST_HEAD = 1 << 14
-_LZ4_BEST_RATIO = 256
-_ZSTD_BEST_RATIO = 1 << 16
+_BEST_RATIOS = {"none": 1, "lz4": 256, "zstd": 1 << 16}
+
+
+def read_packed(source: Source, entry: Entry) -> bytes:
+    _check_size(entry)
+    return source.read(entry.offset, entry.packed_size, _place(entry))
+
+
+def unpack(packed: bytes, entry: Entry) -> bytes:
+    """The whole payload, which for a group holds all of its members. Safe to call from threads."""
+    with decoding(_place(entry)):
+        if entry.codec == "zstd":
+            import zstandard
+
+            # The frame's own size would be trusted over any limit.
+            if zstandard.frame_content_size(packed) not in (-1, entry.size):
+                raise ValueError("its frame and its header give different sizes")
+            data = zstandard.ZstdDecompressor().decompress(packed, entry.size)
+        elif entry.codec == "lz4":
+            import lz4.block
+
+            data = lz4.block.decompress(packed, entry.size)
+        else:
+            data = packed
+        if len(data) != entry.size:
+            raise ValueError("it is shorter than its header says")
+        return data
+
+
+def member_of(payload: bytes, entry: Entry) -> bytes:
+    return payload[entry.part[0] : sum(entry.part)] if entry.part else payload
 
 
 class Payloads:
     """Opens the entries of one file."""
 
     def __init__(self) -> None:
-        self._group: tuple[Source, int, bytes] | None = None
+        self._latest: tuple[Source, int, bytes] | None = None
 
     def whole(self, source: Source, entry: Entry) -> bytes:
-        if entry.part is None:
-            return self._reader(source, entry)(entry.size)
-        if self._group is None or self._group[:2] != (source, entry.offset):
-            self._group = source, entry.offset, self._reader(source, entry)(entry.size)
-        offset, size = entry.part
-        return self._group[2][offset : offset + size]
+        if self._latest is None or self._latest[:2] != (source, entry.offset):
+            self._latest = source, entry.offset, unpack(read_packed(source, entry), entry)
+        return member_of(self._latest[2], entry)
 
     def heads(self, source: Source, entry: Entry) -> Iterator[bytes]:
         """Ever longer beginnings of the payload, ending with all of it."""
-        if entry.part is not None or entry.codec == "lz4":
+        if entry.part or entry.codec == "lz4" or entry.size <= _FIRST_HEAD:
             yield self.whole(source, entry)
             return
-        read = self._reader(source, entry)
+        _check_size(entry)
+        file = SourceFile(source.slice(entry.offset, entry.packed_size, _place(entry)))
+        read = self._zstd.stream_reader(file, read_size=1 << 15).read if entry.codec == "zstd" else file.read
         head = b""
         while len(head) < entry.size:
-            head += read(min(max(_FIRST_HEAD, len(head)), entry.size - len(head)))
+            with decoding(_place(entry)):
+                more = read(min(max(_FIRST_HEAD, len(head)), entry.size - len(head)))
+                if not more:
+                    raise ValueError("it is shorter than its header says")
+            head += more
             yield head
-
-    def _reader(self, source: Source, entry: Entry) -> Callable[[int], bytes]:
-        place = f"the {entry.image.target} image at byte {entry.offset:,}"
-        if entry.size > MAX_IMAGE_BYTES:
-            raise LimitError(f"{place} claims {entry.size:,} bytes; the limit is {MAX_IMAGE_BYTES:,}")
-        best_ratio = _LZ4_BEST_RATIO if entry.codec == "lz4" else _ZSTD_BEST_RATIO
-        if not 0 < entry.size <= entry.packed_size * best_ratio:
-            raise InputError(f"{place} has a wrong size, {entry.size:,}")
-        file = SourceFile(source.slice(entry.offset, entry.packed_size, place))
-        decode = self._decoder(file, entry)
-
-        def read(size: int) -> bytes:
-            try:
-                data = decode(size)
-            except (LimitError, ImportError):
-                raise
-            except Exception as error:  # each codec has exceptions of its own
-                raise InputError(f"{place} does not decompress: {error}") from error
-            if len(data) != size:
-                raise InputError(f"{place} is shorter than its header says")
-            return data
-
-        return read
-
-    def _decoder(self, file: SourceFile, entry: Entry) -> Callable[[int], bytes]:
-        if entry.codec == "zstd":
-            return self._zstd.stream_reader(file, read_size=1 << 15).read
-        if entry.codec == "lz4":
-            import lz4.block
-
-            return lambda size: lz4.block.decompress(file.read(), size)
-        return file.read
 
     @cached_property
     def _zstd(self) -> "zstandard.ZstdDecompressor":
         import zstandard
 
         return zstandard.ZstdDecompressor()
+
+
+def _place(entry: Entry) -> str:
+    return f"the {entry.image.target} image at byte {entry.offset:,}"
+
+
+def _check_size(entry: Entry) -> None:
+    if entry.size > MAX_IMAGE_BYTES:
+        raise LimitError(f"{_place(entry)} claims {entry.size:,} bytes; the limit is {MAX_IMAGE_BYTES:,}")
+    if not 0 < entry.size <= entry.packed_size * _BEST_RATIOS[entry.codec]:
+        raise InputError(f"{_place(entry)} has a wrong size, {entry.size:,}")
+    if entry.size > allowed_bytes(entry.packed_size):
+        raise bomb_error(entry.packed_size)

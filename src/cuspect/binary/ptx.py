@@ -8,6 +8,7 @@ from cuspect.binary.fatbin import Image
 
 HEAD_BYTES = 1 << 16
 
+_ENTRY = rb"\.entry\s+([\w$]+)[\s(]"
 _COMMENT = rb"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
 _PREAMBLE = rb"\.version\s+(\d\d?)\.(\d\d?)\s+\.target\s+(?:\w+\s*,\s*){0,4}(?:sm|compute)_(\d{2,3})([af]?)\b"
 
@@ -22,8 +23,16 @@ def read_image(head: bytes) -> Image | None:
 
 
 def find_kernels(text: bytes) -> list[bytes]:
-    return re.findall(rb"\.entry\s+([\w$]+)[\s(]", text)
+    return re.findall(_ENTRY, text)
 
 
 def defines_functions(text: bytes) -> bool:
     return b".visible .func" in text
+
+
+def kernel_spans(text: bytes) -> list[tuple[bytes, int]]:
+    """Each kernel with the length of its text, up to the brace that closes it in the first column."""
+    matches = list(re.finditer(_ENTRY, text))
+    limits = [match.start() for match in matches[1:]] + [len(text)]
+    ends = [text.find(b"\n}", match.end(), limit) for match, limit in zip(matches, limits, strict=False)]
+    return [(match[1], end + 2 - match.start()) for match, end in zip(matches, ends, strict=True) if end >= 0]

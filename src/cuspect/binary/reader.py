@@ -23,7 +23,7 @@ Summary_co = TypeVar("Summary_co", covariant=True)
 
 
 class Binary(NamedTuple):
-    """A file with device code. A static library is one binary, whose containers name their member.
+    """A file that may hold device code. A static library is one binary, whose containers name their member.
 
     `is_loadable` is False for objects and static libraries, which still have a link ahead of them.
     """
@@ -40,7 +40,7 @@ class Visitor(Protocol[Detail, Summary_co]):
 
     def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None, /) -> Detail: ...
 
-    def summarise(self, binary: Binary, containers: list[Container[Detail]], /) -> Summary_co: ...
+    def summarise(self, binary: Binary, containers: list[Container[Detail]], /) -> Summary_co | None: ...
 
 
 class Reader(Generic[Summary]):
@@ -133,8 +133,8 @@ class Reader(Generic[Summary]):
             containers = self._read_library(source, binary.path, on_disk, visitor.examine)
         else:
             containers = find_containers(source, binary.format, visitor.examine)
-        if containers:
-            self.summaries.append(visitor.summarise(binary, containers))
+        if (summary := visitor.summarise(binary, containers)) is not None:
+            self.summaries.append(summary)
 
     def _read_library(
         self, source: Source, path: str, on_disk: bool, examine: Examine[Detail]

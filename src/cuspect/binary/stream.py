@@ -2,7 +2,8 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 from cuspect.binary.limits import Budget
@@ -17,6 +18,17 @@ _LARGEST_CHUNK = 1 << 18
 
 class Reader(Protocol):
     def read(self, size: int, /) -> bytes: ...
+
+
+@contextmanager
+def decoding(what: str) -> Iterator[None]:
+    """Each codec has exceptions of its own, and all of them mean damage."""
+    try:
+        yield
+    except (CuspectError, ImportError):
+        raise
+    except Exception as error:
+        raise InputError(f"{what} does not decompress ({error})") from error
 
 
 class Stream:
@@ -56,13 +68,9 @@ class Stream:
         return b"".join(reversed(pieces))
 
     def _advance(self, keep_from: int) -> bool:
-        try:
+        with decoding("the compressed data"):
             self._reader = self._reader or self._start()
             chunk = self._reader.read(min(_FIRST_CHUNK + 8 * self._end, _LARGEST_CHUNK))
-        except (CuspectError, ImportError):
-            raise
-        except Exception as error:  # each codec has exceptions of its own
-            raise InputError(f"the compressed data is truncated or damaged: {error}") from error
         if not chunk:
             return False
         self._budget.spend(len(chunk))

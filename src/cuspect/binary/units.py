@@ -61,7 +61,9 @@ class UnitFinder:
             self._witnessed |= images
         return contents
 
-    def summarise(self, binary: Binary, containers: list[Container[Contents | None]]) -> DeviceCode:
+    def summarise(self, binary: Binary, containers: list[Container[Contents | None]]) -> DeviceCode | None:
+        if not containers:
+            return None
         opened = [(container, container.detail) for container in containers if container.detail]
         inputs = [contents for container, contents in opened if container.origin == "relocatable"]
         input_kernels = {kernel for contents in inputs for kernel in contents.kernels}

@@ -24,7 +24,7 @@ def unreadable(path: str, error: OSError) -> Finding:
     return Finding("unreadable-input", "error", f"Cannot be read: {cause}.", path=path)
 
 
-def walk(paths: Iterable[str]) -> Iterator[File | Finding]:
+def walk(paths: Iterable[str], skipped: tuple[str, ...] = SOURCE_SUFFIXES) -> Iterator[File | Finding]:
     seen: set[tuple[int, int]] = set()
     # Links wait at the back, so that a file is reported under its real name.
     pending = deque(sorted(((path, True) for path in paths), key=lambda item: os.path.islink(item[0])))
@@ -37,7 +37,7 @@ def walk(paths: Iterable[str]) -> Iterator[File | Finding]:
                 continue
             seen.add((status.st_dev, status.st_ino))
             if stat.S_ISDIR(status.st_mode):
-                _enqueue(path, pending)
+                _enqueue(path, pending, skipped)
             elif stat.S_ISREG(status.st_mode):
                 yield File(path, status.st_size, named)
             else:
@@ -50,12 +50,12 @@ def walk(paths: Iterable[str]) -> Iterator[File | Finding]:
                 yield Finding("broken-link", "note", "This link points to nothing.", path=path)
 
 
-def _enqueue(directory: str, pending: deque[tuple[str, bool]]) -> None:
+def _enqueue(directory: str, pending: deque[tuple[str, bool]], skipped: tuple[str, ...]) -> None:
     with os.scandir(directory) as entries:
         wanted = [
             (entry.path, entry.is_symlink())
             for entry in entries
-            if not (entry.name.endswith(SOURCE_SUFFIXES) and entry.is_file(follow_symlinks=False))
+            if not (entry.name.endswith(skipped) and entry.is_file(follow_symlinks=False))
         ]
     wanted.sort()
     pending.extendleft((path, False) for path, is_link in reversed(wanted) if not is_link)

@@ -72,9 +72,10 @@ class _Judge:
             )
             yield Finding("other-suffix", self.request.deviation, message, fix)
         if gaps:
+            total = len(self.units) + len(self.helpers)
             message = (
-                f"{share(len(gaps), len(self.units) + len(self.helpers)).capitalize()} cannot run natively on "
-                f"{wanted.capability}: {name_units(gaps)}. Built for {spelled(targets_of(gaps))}."
+                f"No machine code for {wanted.capability} in {share(len(gaps), total)}: {name_units(gaps)}. "
+                f"Built for {spelled(targets_of(gaps))}."
             )
             yield self.unless_ptx_is_accepted(
                 Finding("unit-missing-target", "error", message, fix), gaps, wanted

@@ -43,7 +43,7 @@ def _name(unit: Unit) -> str:
 
 
 def share(count: int, total: int) -> str:
-    return "its only unit" if total == 1 else f"{count:,} of {total:,} units"
+    return f"{count:,} of {total:,} unit{'' if total == 1 else 's'}"
 
 
 def gencode(target: Target) -> str:

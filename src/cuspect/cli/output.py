@@ -52,6 +52,10 @@ def _render(arguments: argparse.Namespace, result: R, view: Callable[[R], Iterab
         from cuspect.render.markdown import to_markdown
 
         return to_markdown(view(result))
+    if arguments.format == "html":
+        from cuspect.render.html.page import to_html
+
+        return to_html(result)
     if arguments.format == "sarif":
         from cuspect.render.sarif import to_sarif
 

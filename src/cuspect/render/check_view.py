@@ -1,16 +1,14 @@
 """The verdicts of `cuspect check`: conclusion, findings, then the file-by-GPU matrix."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cuspect.arch.gpus import Gpu
 from cuspect.check.results import BEST_TO_WORST, CheckedFile, CheckReport, GpuSummary, GpuVerdict
 from cuspect.findings import Finding
 from cuspect.render.document import Block, Findings, Paragraph, Table, Tone
-from cuspect.render.inventory_wording import common_root, compact_targets, loose_name
+from cuspect.render.inventory_wording import MOST_ROWS, compact_targets, fold_loose, group_name, short_paths
 from cuspect.render.wording import counted, tally
-
-MOST_ROWS = 30
 
 _MOST_FINDINGS = {"error": 30, "warning": 10, "note": 3}
 _TONES: dict[str, Tone] = {
@@ -76,7 +74,8 @@ def _gpu_line(gpu: GpuSummary, report: CheckReport) -> Paragraph:
     counts = (
         f"{counted(gpu.files[v], 'file')} {_STATES[v]}" for v in reversed(BEST_TO_WORST) if v in gpu.files
     )
-    text = f"{label}{f' with driver {driver.label}' if driver else ''}: {word}. {', '.join(counts) or 'No code for it'}."
+    machine = f"{label} with driver {driver.label}" if driver else label
+    text = f"{machine}: {word}. {', '.join(counts) or 'No code for it'}."
     if gpu.oldest_driver and (blocked or (driver is None and gpu.verdict != "fails")):
         text += f" Needs driver {gpu.oldest_driver} or later."
     return Paragraph(text, "error" if blocked else _TONES[gpu.verdict])
@@ -97,24 +96,17 @@ def _findings(findings: Sequence[Finding], everything: bool) -> Iterator[Block]:
 
 def _matrix(report: CheckReport, everything: bool) -> Iterator[Block]:
     files = report.files
-    root = common_root([file.path for file in files])
-    groups: dict[object, list[CheckedFile]] = defaultdict(list)
-    for file in files:
-        is_loose = file.format in ("cubin", "ptx") and len(files) > MOST_ROWS and not everything
-        groups[(file.format, file.targets, file.gpus) if is_loose else file.path].append(file)
-    shown = list(groups.values())
+    shown = [[file] for file in files]
     if not everything:
-        shown = sorted(sorted(shown, key=lambda group: _badness(group[0]), reverse=True)[:MOST_ROWS])
-    rows = [
-        [group[0].path.removeprefix(root) if len(group) == 1 else loose_name(group[0].format, len(group))]
-        + [cell(verdict) for verdict in group[0].gpus]
-        for group in shown
-    ]
+        groups = fold_loose(files, lambda file: (file.targets, file.gpus))
+        shown = sorted(sorted(groups, key=lambda group: _badness(group[0]), reverse=True)[:MOST_ROWS])
+    names = short_paths([file.path for file in files])
+    rows = [[group_name(group, names[group[0].path]), *map(cell, group[0].gpus)] for group in shown]
     if report.overview:
         rows.insert(0, ["", *(gpu.name.removesuffix("xx") for gpu in report.gpus)])
         rows.append(["oldest driver", *(str(gpu.oldest_driver or "-") for gpu in report.gpus)])
     header = [
-        root or "file",
+        "file",
         *(str(gpu.capability) if report.overview else gpu.name or str(gpu.capability) for gpu in report.gpus),
     ]
     yield Table(header, rows, "n" + "l" * len(report.gpus))

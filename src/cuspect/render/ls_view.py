@@ -1,17 +1,16 @@
 """The inventory of `cuspect ls`, in about one screen."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from cuspect.arch.targets import PREFIXES
+from cuspect.binary.containers import Origin
 from cuspect.binary.listing import ListedFile, Listing
 from cuspect.render.document import Block, Findings, Paragraph, Table
-from cuspect.render.inventory_wording import common_root, compact_targets, loose_name
+from cuspect.render.inventory_wording import MOST_ROWS, common_root, compact_targets, fold_loose, group_name
 from cuspect.render.wording import counted
 
-MOST_ROWS = 30
-
-_ORIGINS = ("loadable", "relocatable", "data")
+_ORIGINS: tuple[Origin, ...] = ("loadable", "relocatable", "data")
 
 
 def ls_view(listing: Listing, everything: bool = False) -> Iterator[Block]:
@@ -50,13 +49,10 @@ def _by_target(file: ListedFile) -> Table:
 
 
 def _by_file(files: Sequence[ListedFile], root: str, everything: bool) -> Iterator[Block]:
-    groups: dict[object, list[ListedFile]] = defaultdict(list)
-    for file in files:
-        is_loose = file.format in ("cubin", "ptx") and len(files) > MOST_ROWS and not everything
-        groups[(file.format, file.images) if is_loose else file.path].append(file)
-    shown = list(groups.values())
+    shown = [[file] for file in files]
     if not everything:
-        shown = sorted(sorted(shown, key=_images, reverse=True)[:MOST_ROWS])
+        groups = fold_loose(files, lambda file: file.images)
+        shown = sorted(sorted(groups, key=_images, reverse=True)[:MOST_ROWS])
     yield Table(["file", "images", "targets"], [row for group in shown for row in _rows(group, root)], "nrw")
     if hidden := len(files) - sum(map(len, shown)):
         yield Paragraph(f"{counted(hidden, 'more file')} with fewer images; --all lists every file.")
@@ -64,7 +60,7 @@ def _by_file(files: Sequence[ListedFile], root: str, everything: bool) -> Iterat
 
 def _rows(group: Sequence[ListedFile], root: str) -> Iterator[list[str]]:
     first = group[0]
-    name = first.path.removeprefix(root) if len(group) == 1 else loose_name(first.format, len(group))
+    name = group_name(group, first.path.removeprefix(root))
     for origin in _ORIGINS:
         if images := [image for image in first.images if image.origin == origin]:
             count = sum(image.count for image in images) * len(group)

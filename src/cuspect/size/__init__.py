@@ -1,0 +1,1 @@
+"""Accounts for the bytes of device code: by file, target and kernel."""

@@ -1,0 +1,136 @@
+"""Adds the weights of binaries up by file, kind, target, template family and kernel."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from cuspect.arch.gpus import known_gpus
+from cuspect.arch.targets import Capability, Target
+from cuspect.names import demangle, fold, template_family
+from cuspect.size.results import (
+    FamilySize,
+    FileSize,
+    KernelImage,
+    KernelSize,
+    KindSize,
+    SizeReport,
+    TargetSize,
+)
+from cuspect.size.weighing import WeighedImage, Weights
+
+Row = TypeVar("Row", FileSize, KindSize, TargetSize, FamilySize, KernelSize)
+
+
+def add_up(binaries: Sequence[Weights], disk_by_root: dict[str, int]) -> SizeReport:
+    """`disk_by_root` has the size of every file on disk, whether or not it holds a binary."""
+    files = []
+    kernels: list[KernelSize] = []
+    by_target: dict[Target, list[tuple[float, int]]] = defaultdict(list)
+    for weights, disk in zip(binaries, _disk_of_files(binaries, disk_by_root), strict=True):
+        images = [image for container in weights.containers for image in container]
+        estimate = sum(image.disk for image in images)
+        # A bare cubin is all device code, and no file's device code is larger than the file.
+        is_bare = weights.binary.format in ("cubin", "ptx")
+        scale = disk / estimate if estimate and (is_bare or estimate > disk) else 1
+        uncompressed = sum(image.uncompressed for image in images)
+        files.append(
+            FileSize(weights.binary.path, disk, weights.binary.size, round(estimate * scale), uncompressed)
+        )
+        kernels += _kernels(weights.binary.path, images, scale)
+        for image in images:
+            by_target[image.target].append((image.disk * scale, image.uncompressed))
+    needs = _needs(binaries)
+    targets = [
+        TargetSize(
+            target,
+            len(rows),
+            round(sum(r[0] for r in rows)),
+            sum(r[1] for r in rows),
+            tuple(sorted(needs[target])),
+        )
+        for target, rows in by_target.items()
+    ]
+    return SizeReport(
+        disk=sum(disk_by_root.values()),
+        device_disk=sum(file.device_disk for file in files),
+        device_uncompressed=sum(file.device_uncompressed for file in files),
+        files=_largest_first(files),
+        kinds=_largest_first(_kinds(targets)),
+        targets=_largest_first(targets),
+        families=_largest_first(_families(kernels)),
+        kernels=_largest_first(kernels),
+        growth=None,
+        findings=(),
+    )
+
+
+def _largest_first(rows: Iterable[Row]) -> tuple[Row, ...]:
+    return tuple(sorted(rows, key=lambda row: (-row.disk, row[:2])))
+
+
+def _disk_of_files(binaries: Sequence[Weights], disk_by_root: dict[str, int]) -> list[int]:
+    """A tar archive is compressed as a whole, so its members share its size in proportion."""
+    roots = [_root(weights.binary.path, disk_by_root) for weights in binaries]
+    claimed: Counter[str] = Counter()
+    for root, weights in zip(roots, binaries, strict=True):
+        claimed[root] += weights.binary.packed_size
+    return [
+        round(weights.binary.packed_size * min(1, disk_by_root.get(root, claimed[root]) / claimed[root]))
+        for root, weights in zip(roots, binaries, strict=True)
+    ]
+
+
+def _root(path: str, disk_by_root: dict[str, int]) -> str:
+    while path not in disk_by_root and "!" in path:
+        path = path.rpartition("!")[0]
+    return path
+
+
+def _kernels(path: str, images: Iterable[WeighedImage], scale: float) -> Iterator[KernelSize]:
+    builds: dict[bytes, list[tuple[Target, int, int | None, int | None]]] = defaultdict(list)
+    disk: dict[bytes, float] = defaultdict(float)
+    for image in images:
+        # Names, constants and tables are spread over the kernels in proportion to their code.
+        disk_per_byte = image.disk * scale / (sum(kernel.size for kernel in image.kernels) or 1)
+        for symbol, size, registers, shared in image.kernels:
+            builds[symbol].append((image.target, size, registers, shared))
+            disk[symbol] += size * disk_per_byte
+    for symbol, rows in builds.items():
+        text = symbol.decode(errors="replace")
+        name = fold(demangle(text))
+        rows.sort(key=lambda row: row[:2])
+        found = tuple(KernelImage(*row, copies) for row, copies in Counter(rows).items())
+        yield KernelSize(
+            name, text, template_family(name), path, round(disk[symbol]), sum(row[1] for row in rows), found
+        )
+
+
+def _families(kernels: Iterable[KernelSize]) -> Iterator[FamilySize]:
+    members = defaultdict(list)
+    for kernel in kernels:
+        members[kernel.family].append(kernel)
+    for name, group in members.items():
+        yield FamilySize(name, len(group), sum(k.disk for k in group), sum(k.uncompressed for k in group))
+
+
+def _kinds(targets: Sequence[TargetSize]) -> Iterator[KindSize]:
+    for kind in {row.target.kind for row in targets}:
+        rows = [row for row in targets if row.target.kind == kind]
+        yield KindSize(kind, sum(row.disk for row in rows), sum(row.uncompressed for row in rows))
+
+
+def _needs(binaries: Iterable[Weights]) -> dict[Target, set[Capability]]:
+    """For each target, the GPUs on which some unit has nothing else that runs."""
+    units = {
+        frozenset(image.target for image in container)
+        for weights in binaries
+        for container in weights.containers
+        if any(image.kernels for image in container)
+    }
+    needs = defaultdict(set)
+    for gpu in known_gpus():
+        for targets in units:
+            fitting = [target for target in targets if target.runs_on(gpu.capability)]
+            if len(fitting) == 1:
+                needs[fitting[0]].add(gpu.capability)
+    return needs

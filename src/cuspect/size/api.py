@@ -1,0 +1,44 @@
+"""`measure_size`: where the bytes of a binary, wheel or tree go."""
+
+from cuspect.binary.scan import Paths, Progress, as_paths, scan
+from cuspect.binary.walk import File, walk
+from cuspect.errors import UsageError
+from cuspect.findings import sort_findings
+from cuspect.size.accounts import add_up
+from cuspect.size.growth import compare, gate, parse_limit
+from cuspect.size.results import SizeReport
+from cuspect.size.weighing import Weigher
+
+
+def measure_size(
+    paths: Paths,
+    *,
+    baseline: Paths | None = None,
+    max_size: str | int | None = None,
+    max_growth: str | int | None = None,
+    progress: Progress | None = None,
+) -> SizeReport:
+    """Account for bytes by file, target and kernel. Limits are on disk, such as `900MB` or `5%`."""
+    size_limit = None if max_size is None else parse_limit(max_size, "--max-size")
+    growth_limit = None if max_growth is None else parse_limit(max_growth, "--max-growth")
+    if size_limit and size_limit.is_percentage:
+        raise UsageError("--max-size takes bytes; a percentage suits --max-growth")
+    if growth_limit and baseline is None:
+        raise UsageError("--max-growth needs --baseline")
+    paths = as_paths(paths)
+    report = _measure(paths, progress)
+    if baseline is not None:
+        baseline = as_paths(baseline)
+        before = _measure(baseline, progress)
+        growth = compare(before, baseline, report, paths)
+        report = report._replace(growth=growth, findings=report.findings + before.findings)
+    return report._replace(
+        findings=sort_findings([*report.findings, *gate(report, size_limit, growth_limit)])
+    )
+
+
+def _measure(paths: list[str], progress: Progress | None) -> SizeReport:
+    binaries, findings = scan(paths, Weigher, progress)
+    on_disk = {file.path: file.size for file in walk(paths, skipped=()) if isinstance(file, File)}
+    binaries.sort(key=lambda weights: weights.binary.path)
+    return add_up(binaries, on_disk)._replace(findings=tuple(findings))

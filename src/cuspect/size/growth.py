@@ -1,0 +1,87 @@
+"""What grew between two builds, and the limits that make `size` a gate."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from cuspect.errors import UsageError
+from cuspect.findings import Finding
+from cuspect.size.results import Change, Growth, SizeReport
+
+Subject = Literal["file", "target", "family", "kernel"]
+
+_AMOUNT = r"\+?(\d{1,15}(?:\.\d{1,9})?|\.\d{1,9}) *(?:(%)|([kmgt]?)(i?)(?:b|bytes?)?)"
+
+
+class Limit(NamedTuple):
+    text: str
+    amount: float
+    is_percentage: bool
+
+
+def parse_limit(value: str | int, option: str) -> Limit:
+    """Read `900MB`, `1.5 GiB`, `500k`, `1000` or `5%`."""
+    text = str(value).strip()
+    match = re.fullmatch(_AMOUNT, text.lower().replace("_", ""), re.ASCII)
+    if match is None:
+        why = "a comma could mean thousands or decimals; " if "," in text else ""
+        raise UsageError(f"{option}: '{text}' is not a size; {why}write it like 900MB, 1.5GiB or 5%")
+    number, percent, prefix, binary = match.groups("")
+    scale = (1024 if binary else 1000) ** (" kmgt".index(prefix) if prefix else 0)
+    return Limit(text, float(number) * scale, bool(percent))
+
+
+def compare(
+    before: SizeReport, before_paths: Sequence[str], after: SizeReport, after_paths: Sequence[str]
+) -> Growth:
+    old, new = _sizes(before, before_paths), _sizes(after, after_paths)
+    changes = [Change(*key, old[key], new[key]) for key in old.keys() | new.keys() if old[key] != new[key]]
+    return Growth(
+        before.disk, tuple(sorted(changes, key=lambda change: (change.before - change.after, change)))
+    )
+
+
+def _sizes(report: SizeReport, paths: Sequence[str]) -> Counter[tuple[Subject, str]]:
+    sizes: Counter[tuple[Subject, str]] = Counter()
+    for file in report.files:
+        sizes["file", _inner_path(file.path, paths)] += file.disk
+    for row in report.targets:
+        sizes["target", str(row.target)] += row.disk
+    for kernel in report.kernels:
+        sizes["family", kernel.family] += kernel.uncompressed
+        sizes["kernel", kernel.name] += kernel.uncompressed
+    return sizes
+
+
+def _inner_path(path: str, roots: Sequence[str]) -> str:
+    """Two builds lie in different directories, and their archives have versions in their names."""
+    if path in roots:
+        return "the file" if len(roots) == 1 else os.path.basename(path)
+    root = max((root for root in roots if path.startswith(root)), key=len, default="")
+    return path.removeprefix(root).lstrip("/").rpartition("!")[2]
+
+
+def gate(report: SizeReport, max_size: Limit | None, max_growth: Limit | None) -> Iterator[Finding]:
+    if max_size and report.disk > max_size.amount:
+        excess = report.disk - int(max_size.amount)
+        message = f"{report.disk:,} bytes on disk, {excess:,} over the limit of {max_size.text}."
+        enough = [row for row in report.targets if row.disk >= excess]
+        choice = min(enough, key=lambda row: (len(row.needed_by), row.disk), default=None)
+        fix = f"Dropping {choice.target} would save about {choice.disk:,} bytes." if choice else ""
+        yield Finding("size-over-limit", "error", message, fix)
+    if max_growth and report.growth:
+        base = report.growth.baseline_disk
+        if report.disk - base > (
+            base * max_growth.amount / 100 if max_growth.is_percentage else max_growth.amount
+        ):
+            message = (
+                f"Grew by {report.disk - base:,} bytes from {base:,}, over the limit of {max_growth.text}."
+            )
+            leaders = {c.of: c.name for c in reversed(report.growth.changes) if c.after > c.before}
+            causes = [
+                f"{subject} {leaders[subject]}" for subject in ("target", "family") if subject in leaders
+            ]
+            fix = f"Look first at {' and '.join(causes)}." if causes else ""
+            yield Finding("growth-over-limit", "error", message, fix)

@@ -1,0 +1,94 @@
+"""What `cuspect size` returns.
+
+`disk` is a thing's share of the paths that were given, so inside a wheel it is after the wheel's
+compression, and is an estimate below the level of files. `uncompressed` is after every decompression.
+"""
+
+from typing import Literal, NamedTuple
+
+from cuspect.arch.targets import Capability, Kind, Target
+from cuspect.findings import Finding
+
+
+class FileSize(NamedTuple):
+    """`size` is the file's own length, and `device_disk` the part of `disk` that is device code."""
+
+    path: str
+    disk: int
+    size: int
+    device_disk: int
+    device_uncompressed: int
+
+
+class KindSize(NamedTuple):
+    kind: Kind
+    disk: int
+    uncompressed: int
+
+
+class TargetSize(NamedTuple):
+    """Dropping the target saves `disk`, and takes some kernels away from the GPUs in `needed_by`."""
+
+    target: Target
+    images: int
+    disk: int
+    uncompressed: int
+    needed_by: tuple[Capability, ...]
+
+
+class KernelImage(NamedTuple):
+    """One build of a kernel. `copies` counts the units that each hold it, and `size` is that of one."""
+
+    target: Target
+    size: int
+    registers: int | None
+    shared: int | None
+    copies: int
+
+
+class KernelSize(NamedTuple):
+    name: str
+    symbol: str
+    family: str
+    path: str
+    disk: int
+    uncompressed: int
+    images: tuple[KernelImage, ...]
+
+
+class FamilySize(NamedTuple):
+    """All the kernels that come from one template."""
+
+    name: str
+    kernels: int
+    disk: int
+    uncompressed: int
+
+
+class Change(NamedTuple):
+    """Bytes on disk for files and targets. Uncompressed bytes for code, where compression is no noise."""
+
+    of: Literal["file", "target", "family", "kernel"]
+    name: str
+    before: int
+    after: int
+
+
+class Growth(NamedTuple):
+    baseline_disk: int
+    changes: tuple[Change, ...]
+
+
+class SizeReport(NamedTuple):
+    """Every list has its largest first."""
+
+    disk: int
+    device_disk: int
+    device_uncompressed: int
+    files: tuple[FileSize, ...]
+    kinds: tuple[KindSize, ...]
+    targets: tuple[TargetSize, ...]
+    families: tuple[FamilySize, ...]
+    kernels: tuple[KernelSize, ...]
+    growth: Growth | None
+    findings: tuple[Finding, ...]

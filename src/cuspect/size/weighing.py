@@ -1,0 +1,126 @@
+"""Weighs the images and kernels of one binary."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from itertools import groupby
+from typing import NamedTuple
+
+from cuspect.arch.targets import Target
+from cuspect.binary.containers import Container, Origin
+from cuspect.binary.fatbin import Entry
+from cuspect.binary.kernels import KernelCode, read_kernels
+from cuspect.binary.payloads import member_of, read_packed, unpack
+from cuspect.binary.reader import Binary
+from cuspect.binary.source import Source
+from cuspect.errors import InputError
+from cuspect.workers import core_count
+
+_WORTH_A_THREAD = 1 << 17
+_MOST_THREADS = 4
+_BYTES_IN_FLIGHT = 256 << 20
+_SAMPLE_BYTES = 1 << 14
+_SAMPLES = 4
+
+
+class WeighedImage(NamedTuple):
+    """`disk` is its bytes in the file, or an estimate of them inside a compressed archive."""
+
+    target: Target
+    disk: float
+    uncompressed: int
+    kernels: list[KernelCode]
+
+
+class Weights(NamedTuple):
+    binary: Binary
+    containers: list[list[WeighedImage]]
+
+
+class _Weighed(NamedTuple):
+    images: list[WeighedImage]
+    damage: InputError | None
+
+
+_Pending = Callable[[], _Weighed]
+
+
+class Weigher:
+    """Decompressing is most of the work and frees the interpreter, so threads share it."""
+
+    def __init__(self) -> None:
+        self._running: deque[tuple[int, Future[_Weighed]]] = deque()
+        self._bytes_running = 0
+        self._symbols: dict[bytes, bytes] = {}
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(min(core_count(), _MOST_THREADS))
+
+    def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None) -> list[_Pending]:
+        pending = []
+        for sharing in (group for _, group in groupby(entries, key=lambda entry: entry.offset)):
+            first = next(sharing)
+            # Read before asking for the next entry, which moves a stream on.
+            packed = read_packed(source, first)
+            pending.append(self._start(packed, [first, *sharing], in_archive=not source.seekable))
+        return pending
+
+    def summarise(self, binary: Binary, containers: list[Container[list[_Pending]]]) -> Weights:
+        weights = []
+        for container in containers:
+            weighed = [result() for result in container.detail or ()]
+            for _, damage in weighed:
+                # Vendors scramble some of the payloads that they keep in data sections.
+                if damage and container.origin != "data":
+                    raise damage
+            weights.append([image for images, _ in weighed for image in images])
+        return Weights(binary, weights)
+
+    def _start(self, packed: bytes, entries: list[Entry], in_archive: bool) -> _Pending:
+        size = entries[0].size
+        if entries[0].codec == "none" or size < _WORTH_A_THREAD:
+            weighed = self._weigh(packed, entries, in_archive)
+            return lambda: weighed
+        while self._running and self._bytes_running + size > _BYTES_IN_FLIGHT:
+            finished, oldest = self._running.popleft()
+            oldest.result()
+            self._bytes_running -= finished
+        future = self._pool.submit(self._weigh, packed, entries, in_archive)
+        self._running.append((size, future))
+        self._bytes_running += size
+        return future.result
+
+    def _weigh(self, packed: bytes, entries: list[Entry], in_archive: bool) -> _Weighed:
+        damage = None
+        try:
+            kernels = self._kernels(packed, entries)
+        except InputError as error:
+            kernels, damage = [[] for _ in entries], error
+        sizes = [entry.part[1] if entry.part else entry.size for entry in entries]
+        disk_per_byte = len(packed) * (_deflate_ratio(packed) if in_archive else 1) / (sum(sizes) or 1)
+        images = [
+            WeighedImage(entry.image.target, size * disk_per_byte, size, found)
+            for entry, size, found in zip(entries, sizes, kernels, strict=True)
+        ]
+        return _Weighed(images, damage)
+
+    def _kernels(self, packed: bytes, entries: list[Entry]) -> list[list[KernelCode]]:
+        readable = [entry.image.target.kind in ("sass", "ptx") for entry in entries]
+        payload = unpack(packed, entries[0]) if any(readable) else b""
+        return [
+            read_kernels(member_of(payload, entry), entry.image.target.kind, self._symbols)
+            if can_read
+            else []
+            for entry, can_read in zip(entries, readable, strict=True)
+        ]
+
+
+def _deflate_ratio(data: bytes) -> float:
+    """An archive does not say which of a member's bytes shrank, so compress samples again."""
+    from isal import isal_zlib
+
+    step = max(_SAMPLE_BYTES, len(data) // _SAMPLES)
+    sample = b"".join(data[start : start + _SAMPLE_BYTES] for start in range(0, len(data), step))
+    return min(1, len(isal_zlib.compress(sample)) / len(sample))
