@@ -68,6 +68,25 @@ def test_each_side_has_its_own_state_of_a_submodule(small, check_out, tmp_path):
     assert small.state() == before
 
 
+def test_a_baseline_borrows_only_the_named_paths_and_keeps_its_identity(small, tmp_path):
+    (small.top / "c/d").unlink()
+    small.write({"a": "2", "c/new": "2"})
+    before = small.state()
+    revisions = Revisions(tmp_path / "store")
+
+    def baseline():
+        return revisions.borrowing(
+            revisions.committed(small.top, "HEAD"), revisions.working_tree(small.top), ["c"]
+        )
+
+    first = baseline()
+    revisions.check_out(first, tmp_path / "out")
+    assert (Path("out/a").read_text(), os.listdir("out/c")) == ("1", ["new"])
+    assert small.state() == before
+    small.write({"a": "3"})
+    assert baseline().commit == first.commit
+
+
 def test_three_dots_name_the_commit_where_the_branch_began(small, check_out):
     small.git("branch", "feature")
     small.commit({"a": "later on main"})

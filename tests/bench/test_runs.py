@@ -25,9 +25,9 @@ def bench(**options):
 
 
 def test_an_uncommitted_slowdown_is_caught_and_the_repository_is_untouched(repository, tmp_path):
-    repository.configure(build=BUILD, slices=Raw(SLICE))
-    repository.write({"staged.txt": "staged"})
-    repository.git("add", "staged.txt")
+    repository.configure(build="sh new-script", borrow=["new-script"], slices=Raw(SLICE))
+    repository.write({"new-script": BUILD})
+    repository.git("add", "new-script")
     repository.slow_down()
     before = repository.state()
 

@@ -45,6 +45,7 @@ JOBS = [
         ({"build": "no-such-tool --all"}, "no-such-tool, which was not found"),
         ({"env": Raw("{ 'A=B' = 'c' }")}, "cannot be set"),
         ({"baseline": "--output=x"}, "'--output=x' is not a commit"),
+        ({"borrow": ["no-such-path"]}, "no-such-path"),
         ({"threshold": "much"}, "percentage"),
         ({"slices": "absent.json"}, "absent.json"),
         ({"slices": Raw("[{ id = 'a' }]")}, "slices[0]"),

@@ -41,21 +41,29 @@ def bench_comment(combined: Combined, limit: int = MAX_COMMENT_BYTES) -> str:
     title, verdict = Heading("Compile time"), _conclusion(combined.jobs)
     link = [Link("Artifacts", combined.artifacts_url)] if combined.artifacts_url else []
     head = to_markdown([title, verdict, _overview(combined.jobs), *link])
-    steps = [_section_steps(job.benchmark) for job in combined.jobs if job.benchmark]
-    sections, footer = [next(step) for step in steps], ""
-    while any(sections) and _size(head, *sections, footer) > limit:
-        longest = max(range(len(sections)), key=lambda index: len(sections[index]))
-        sections[longest], footer = next(steps[longest]), "\n" + to_markdown([_SHORTENED])
+    benchmarks = [job.benchmark for job in combined.jobs if job.benchmark]
     drafts = (
-        "".join((head, *sections, footer)),
+        head + _sections(benchmarks, limit - _size(head)),
         to_markdown([title, verdict, _SHORTENED, *link]),
         to_markdown(link),
     )
     return next((draft for draft in drafts if _size(draft) <= limit), "")
 
 
-def _size(*texts: str) -> int:
-    return sum(len(text.encode()) for text in texts)
+def _sections(benchmarks: list[Benchmark], room: int) -> str:
+    steps = [_section_steps(benchmark) for benchmark in benchmarks]
+    sections = [next(step) for step in steps]
+    sizes = [_size(section) for section in sections]
+    footer = "" if sum(sizes) <= room else "\n" + to_markdown([_SHORTENED])
+    while any(sizes) and sum(sizes) + _size(footer) > room:
+        longest = sizes.index(max(sizes))
+        sections[longest] = next(steps[longest])
+        sizes[longest] = _size(sections[longest])
+    return "".join(sections) + footer
+
+
+def _size(text: str) -> int:
+    return len(text.encode())
 
 
 def _conclusion(jobs: tuple[Job, ...]) -> Paragraph:

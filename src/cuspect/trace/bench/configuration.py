@@ -31,6 +31,7 @@ class Configuration(Table, frozen=True):
     build: str = ""
     targets: str | tuple[str, ...] = ()
     baseline: str = "HEAD"
+    borrow: tuple[str, ...] = ()
     slices: str | list[dict[str, Any]] | None = None
     scope: str | None = None
     threshold: float | str | None = None

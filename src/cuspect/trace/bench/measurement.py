@@ -35,7 +35,7 @@ def measure(plan: Plan, directory: Path, cache: BaselineCache, progress: Progres
         matrix=tuple(other.id for other in plan.workspace.settings.configurations),
         directory=str(directory),
         baseline=configuration.baseline,
-        baseline_commit=plan.baseline.commit,
+        baseline_commit=plan.baseline.parent or plan.baseline.commit,
         baseline_reused=builds.reused is not None,
         current_commit=current.parent or current.commit,
         uncommitted_changes=current.uncommitted,

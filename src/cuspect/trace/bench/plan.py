@@ -110,6 +110,8 @@ def make_plan(workspace: Workspace, configuration: Configuration) -> Plan:
 def _resolve(workspace: Workspace, configuration: Configuration) -> Plan:
     settings, nvcc = workspace.settings, configuration.nvcc
     baseline = workspace.revisions.committed(workspace.current.repository, configuration.baseline)
+    if borrowed := [str(workspace.subdirectory / path) for path in configuration.borrow]:
+        baseline = workspace.revisions.borrowing(baseline, workspace.current, borrowed)
     if nvcc and "/" in (nvcc := os.path.expandvars(nvcc)):
         nvcc = str(settings.locate(nvcc))
     variables = {name: str(value) for name, value in configuration.env.items()}

@@ -14,16 +14,17 @@ from cuspect.trace.bench.git import GitError, git, git_list, git_path
 from cuspect.trace.bench.products import is_build_product
 
 _SUBMODULE_MODE = "160000 "
+# With a fixed date, equal contents give an equal commit.
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "cuspect"), ("EMAIL", "cuspect@invalid"))
+    for field, value in (("NAME", "cuspect"), ("EMAIL", "cuspect@invalid"), ("DATE", "2020-01-01T00:00:00Z"))
 }
 _WHOLE_TREE = ("-c", "core.sparseCheckout=false", "-c", "submodule.recurse=false")
 
 
 class Revision(NamedTuple):
-    """`parent` is set where `commit` was made up to hold uncommitted changes."""
+    """`parent` is set where `commit` was made up, to hold uncommitted or borrowed files."""
 
     repository: Path
     commit: str
@@ -85,16 +86,31 @@ class Revisions:
         ]
         listing = "".join(f"{name}\0" for name in untracked)
         git(repository, "update-index", "--add", "--replace", "-z", "--stdin", stdin=listing, env=private)
-        tree = git(repository, "write-tree", env=private)
-        commit, parent = head, None
-        if tree != git(repository, "rev-parse", "HEAD^{tree}"):
-            words = ("commit-tree", "--no-gpg-sign", "-p", head, "-m", "Uncommitted changes", tree)
-            commit, parent = git(repository, *words, env=private | _IDENTITY), head
+        commit, parent = self._commit_index(repository, head)
         inner = {
             path: self.working_tree(repository / path, leave_out)
             for path, _ in self._submodules(repository, commit)
         }
         return Revision(repository, commit, inner, parent)
+
+    def borrowing(self, revision: Revision, lender: Revision, paths: Sequence[str]) -> Revision:
+        """`revision`, with these files and directories as `lender` has them."""
+        repository = revision.repository
+        private = self._environment(repository, self._index)
+        git(repository, *_WHOLE_TREE, "read-tree", revision.commit, env=private)
+        git(
+            repository,
+            *_WHOLE_TREE,
+            "restore",
+            "--staged",
+            "--source",
+            lender.commit,
+            "--",
+            *paths,
+            env=private,
+        )
+        commit, parent = self._commit_index(repository, revision.commit)
+        return revision._replace(commit=commit, parent=parent)
 
     def changed_files(self, old: Revision, new: Revision) -> list[str]:
         words = ("diff-tree", "-r", "-z", "--name-only", old.commit, new.commit)
@@ -124,6 +140,15 @@ class Revisions:
         git(target, "update-ref", "--stdin", stdin="".join(f"{line}\n" for line in updates))
         for path, inner in revision.submodules.items():
             self.check_out(inner, target / path)
+
+    def _commit_index(self, repository: Path, base: str) -> tuple[str, str | None]:
+        """The commit that holds the private index, and its parent if one had to be made."""
+        private = self._environment(repository, self._index)
+        tree = git(repository, "write-tree", env=private)
+        if tree == git(repository, "rev-parse", f"{base}^{{tree}}"):
+            return base, None
+        words = ("commit-tree", "--no-gpg-sign", "-p", base, "-m", "Files of the working tree", tree)
+        return git(repository, *words, env=private | _IDENTITY), base
 
     def _environment(self, repository: Path, index: Path) -> dict[str, str]:
         if repository not in self._lenders:
