@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from cuspect.render.document import Block, Details, Heading, Table
 from cuspect.render.trace_wording import duration
-from cuspect.render.wording import elide
 from cuspect.trace.keys import readable
 from cuspect.trace.slices.results import ComparedRow, SliceResult, SliceRow
 
@@ -44,4 +43,4 @@ def _compared(result: SliceResult, row: ComparedRow) -> tuple[str, ...]:
 
 
 def _name(row: SliceRow) -> str:
-    return elide(readable(row.key), _LONGEST_KEY)
+    return readable(row.key, _LONGEST_KEY)

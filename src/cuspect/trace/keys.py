@@ -74,9 +74,12 @@ def kernel_name(symbol: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def readable(detail: str) -> str:
-    """A specialisation without its repeated primary template, or a demangled symbol."""
+def readable(detail: str, width: int) -> str:
+    """The beginning of a specialisation without its repeated primary template, or of a demangled symbol."""
     _, bracket, specialisation = detail.partition(" [")
-    return fold(
+    text = (
         specialisation[:-1] if bracket and detail.endswith("]") else demangle(_without_static_prefix(detail))
     )
+    # Names run to tens of kilobytes, and folding never shrinks one to a quarter.
+    text = fold(text[: 4 * width])
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -77,5 +77,6 @@ class PerfettoCopy:
             self._separator = b",\n"
 
     def _label(self, name: str, detail: str) -> str:
-        label = include_name(self._facts.place.spell(detail)) if name in HEADERS else readable(detail)
-        return label if len(label) <= MAX_NAME_LENGTH else label[: MAX_NAME_LENGTH - 3] + "..."
+        if name in HEADERS:
+            return include_name(self._facts.place.spell(detail))
+        return readable(detail, MAX_NAME_LENGTH)
