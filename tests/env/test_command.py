@@ -53,7 +53,8 @@ def test_a_venv_that_came_with_a_download_is_not_run(machine):
 def test_uvs_layered_environments(torch_machine):
     layer = Machine(torch_machine.directory / "layer")
     layer.write(
-        layer.site / "_uv_ephemeral_overlay.pth", f'import site; site.addsitedir("{torch_machine.site}")'
+        layer.site / "_uv_ephemeral_overlay.pth",
+        f'import site; site.addsitedir(fsdecode(b"{torch_machine.site}"))',
     )
     assert layer.report().torch.cuda == "13.0"
 
@@ -90,6 +91,15 @@ def test_a_broken_python_still_gives_a_report(machine, script):
     python = machine.program(machine.bin / "python", script)
     report = cuspect_json("env", "--python", python, "--timeout", 2, env=machine.variables, timeout=30)
     assert "Python" in {failure["probe"] for failure in report["probe_failures"]} and report["host"]["os"]
+
+
+def test_a_file_that_never_answers_costs_one_section(torch_machine):
+    """A pipe without a writer blocks as a dead mount does."""
+    (torch_machine.root / "etc").mkdir(parents=True)
+    os.mkfifo(torch_machine.root / "etc" / "ld.so.cache")
+    report = torch_machine.report(seconds=2)
+    assert ("libraries", "no answer within 2 s") in report.probe_failures
+    assert report.torch and report.packages
 
 
 def test_interrupting_leaves_no_child(machine):

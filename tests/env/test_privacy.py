@@ -1,6 +1,7 @@
 """Nothing private reaches any format."""
 
 import platform
+import shlex
 import subprocess
 
 import pytest
@@ -75,6 +76,10 @@ def test_a_fix_can_still_be_typed():
     assert "jdoe" not in fix
     printed = subprocess.check_output(["/bin/sh", "-c", fix], env=WHO, text=True)
     assert printed == "/home/jdoe/my libs:/scratch/jdoe/lib:/home/jdoe/b\n"
+
+
+def test_a_home_that_needs_quoting():
+    assert Redactor({"HOME": "/u/o'neil"}).command(shlex.quote("/u/o'neil/bin/python")) == "~/'bin/python'"
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "json"])

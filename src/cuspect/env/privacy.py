@@ -5,6 +5,7 @@ import platform
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from shlex import quote
 from typing import Any, TypeVar, cast
 
 from cuspect.env.report import Device
@@ -77,10 +78,12 @@ class Redactor:
         secrets = {
             v for name, v in pairs if _SECRET_NAME.search(name) and len(v) >= 8 and not os.path.isabs(v)
         }
-        self._home = rf"(?:{_any_of(homes)})(?![\w.-])"
+        home = rf"(?:{_any_of(homes)})(?![\w.-])"
+        inside_quotes = (quote(f" {path}")[2:-1] for path in homes)
+        self._quoted_home = rf"(?<![^\s=:])'(?:{_any_of(inside_quotes)})(?![\w.-])/?"
         rules = [
             (_any_of(secrets), HIDDEN),
-            (rf"(?<![\w.~/-]){self._home}|(?<=-[IL]){self._home}|(?<=file://){self._home}", "~"),
+            (rf"(?<![\w.~/-]){home}|(?<=-[IL]){home}|(?<=file://){home}", "~"),
             *_SECRETS,
             (_words({*hosts, *(host.partition(".")[0] for host in hosts)}), "<host>"),
             ("(?i)" + _words(users), "<user>"),
@@ -98,7 +101,7 @@ class Redactor:
 
     def command(self, text: str) -> str:
         """Still fit to type: the shell puts back the home and the user, though no tilde inside quotes."""
-        return self.text(re.sub(rf"(?<![^\s=:])'{self._home}/?", "~/'", text)).replace("<user>", "${USER}")
+        return self.text(re.sub(self._quoted_home, "~/'", text)).replace("<user>", "${USER}")
 
     def variable(self, name: str, value: str) -> str:
         is_setting = re.fullmatch(r"\d{0,2}|/.*", value)

@@ -1,6 +1,6 @@
 """The environment report, findings first, small enough for a GitHub issue."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cuspect.env import layout
@@ -94,15 +94,13 @@ def _libraries(report: EnvReport) -> Iterator[Block]:
 
 
 def _winners(libraries: Sequence[Library]) -> Iterator[Block]:
-    """Wheels put many libraries in one long directory, which is then named once."""
-    directories = Counter(map(_wheel_directory, libraries))
+    """A wheel's directory is long, so it gets a line of its own. Copies from elsewhere come first."""
     groups = defaultdict(list)
     for library in libraries:
         directory = _wheel_directory(library)
-        grouped = directory and directories[directory] > 1
-        place = "" if grouped else f"=> {library.path or 'not found'} "
+        place = "" if directory else f"=> {library.path or 'not found'} "
         text = f"{place}{_identity(library)} {_MOMENTS[library.loaded]}{library.why}."
-        groups[directory if grouped else ""].append((library.soname, text))
+        groups[directory].append((library.soname, text))
     for directory, pairs in sorted(groups.items()):
         if directory:
             yield Heading(f"From {directory}:", 4)

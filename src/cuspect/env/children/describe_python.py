@@ -11,9 +11,9 @@ import site  # noqa: E402
 def follow_layers(line: str, *_: object) -> None:
     """Stands in for `exec` on the code lines of .pth files. uv layers environments with such a line."""
     for call in line.split("site.addsitedir(")[1:]:
-        quote = call[:1]
-        if quote in ("'", '"'):
-            site.addsitedir(call.split(quote)[1])
+        quoted = call.replace("'", '"').split('"')[1::2]
+        for directory in [text for text in quoted if os.path.isabs(text)][:1]:
+            site.addsitedir(directory)
 
 
 # The real `site` finds the directories, but none of the environment's own code gets to run.

@@ -8,7 +8,10 @@ from cuspect.env.loader.dynamic import SharedObject
 from cuspect.env.loader.families import family_of
 
 # Every other library starts its symbols with its own name.
-_SYMBOL_PREFIXES = {"cudart": "cuda", "cuda": "cu(?-i:[A-Z])", "nvidia": "nvml", "nvToolsExt": "nvtx"}
+_SYMBOL_PREFIXES = {"cudart": "cuda", "cuda": "cu", "nvidia": "nvml", "nvtoolsext": "nvtx"}
+_CUDA_SYMBOL = re.compile(
+    r"(?:_ZNK?\d+|_*)(cu(?:[A-Z]|da|dnn|blas|fft|pti|rand|solver|sparse)\w*|(?:nv|nccl)\w*)"
+)
 
 
 def unresolved_symbols(
@@ -22,14 +25,12 @@ def unresolved_symbols(
     if not suppliers:
         return {}
     # NCCL, for one, has no symbol versions to say where a symbol belongs. Its name must tell.
-    named = re.compile(
-        r"(?:_ZNK?\d+|_*)(?:" + "|".join(f"({_prefix(name)})" for name in suppliers) + ")", re.I
-    )
+    prefixes = {name: _prefix(name) for name in suppliers}
     wanted = {}
-    for symbol, source in file.tables.imports().items():
-        if source is None and (match := named.match(symbol)) and match.lastindex:
-            source = suppliers[match.lastindex - 1]
-        if source in suppliers:
+    for symbol, source in file.tables.imports(suppliers).items():
+        if source is None and (match := _CUDA_SYMBOL.match(symbol)):
+            source = next((name for name in suppliers if match[1].lower().startswith(prefixes[name])), None)
+        if source:
             wanted[symbol] = source
     missing = set(wanted)
     for other in scope:
@@ -44,5 +45,5 @@ def unresolved_symbols(
 
 
 def _prefix(soname: str) -> str:
-    stem: str = re.split(r"[._-]", soname.removeprefix("lib"))[0]
+    stem: str = re.split(r"[._-]", soname.removeprefix("lib").lower())[0]
     return _SYMBOL_PREFIXES.get(stem, stem)

@@ -5,12 +5,15 @@ import struct
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import compress
+from operator import not_
 
 from cuspect.binary import elf
 from cuspect.binary.source import open_source
 from cuspect.errors import InputError
 
 _GLOBAL = 1
+_SECTION_FIELD = 3
 _HIDDEN_BIT = 0x8000
 _LONGEST_NAME = 4096
 _CHUNK, _OVERLAP = 1 << 20, 512
@@ -44,28 +47,36 @@ class Tables:
         with open_source(self._path) as source:
             return source.peek(section.offset + start, min(section.size - start, size or section.size))
 
-    def _symbols(self) -> Iterator[tuple[int, ...]]:
+    def _table(self) -> bytes:
         table = self._contents(b".dynsym")
-        return elf.SYMBOL.iter_unpack(table[: len(table) - len(table) % elf.SYMBOL.size])
+        return table[: len(table) - len(table) % elf.SYMBOL.size]
+
+    def _symbols(self) -> Iterator[tuple[int, ...]]:
+        return elf.SYMBOL.iter_unpack(self._table())
 
     @cached_property
     def exports(self) -> frozenset[str]:
         names = self._contents(b".dynstr")
         return frozenset(_name(names, name) for name, _, _, section, _, _ in self._symbols() if section)
 
-    def imports(self) -> dict[str, str | None]:
-        """Each symbol that must come from elsewhere, and the library that its version names, if any."""
-        names, versions = self._contents(b".dynstr"), self._contents(b".gnu.version")
-        sources = {
-            index: _name(names, file) for index, file in _version_sources(self._contents(b".gnu.version_r"))
-        }
-        return {
-            _name(names, name): sources.get(
-                int.from_bytes(versions[2 * index : 2 * index + 2], "little") & ~_HIDDEN_BIT
-            )
-            for index, (name, info, _, section, _, _) in enumerate(self._symbols())
-            if not section and info >> 4 == _GLOBAL
-        }
+    def imports(self, libraries: Collection[str]) -> dict[str, str | None]:
+        """The symbols wanted of these libraries, as their versions say, and those with no version to say."""
+        table, versions = self._table(), self._contents(b".gnu.version")
+        if not table:
+            return {}
+        # torch has 60,000 symbols with megabytes of names, and few of them are imports.
+        sections = memoryview(table).cast("H")[_SECTION_FIELD :: elf.SYMBOL.size // 2]
+        undefined = list(compress(range(len(sections)), map(not_, sections)))
+        names = self._contents(b".dynstr")
+        needs = _version_sources(self._contents(b".gnu.version_r"))
+        sources = {index: _name(names, file) for index, file in needs}
+        wanted = {}
+        for index in undefined:
+            name, info, *_ = elf.SYMBOL.unpack_from(table, index * elf.SYMBOL.size)
+            source = sources.get(int.from_bytes(versions[2 * index : 2 * index + 2], "little") & ~_HIDDEN_BIT)
+            if info >> 4 == _GLOBAL and (source is None or source in libraries):
+                wanted[_name(names, name)] = source
+        return wanted
 
     def constant(self, wanted: Collection[str]) -> bytes:
         """The bytes of the first read-only symbol of one of these names."""

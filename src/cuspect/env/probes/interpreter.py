@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from cuspect.env.guard import ProbeError
@@ -59,8 +60,9 @@ def _candidates(system: System) -> Iterator[Choice]:
     own = Choice(sys.executable, "runs cuspect")
     if any(_FRAMEWORK_RECORD.fullmatch(name) for entry in sys.path if entry for name in names_in(entry)):
         yield own
-    if project := _project_python(os.path.abspath(system.directory)):
-        yield Choice(project, "the project's .venv")
+    with suppress(FileNotFoundError):  # The current directory may have been deleted.
+        if project := _project_python(os.path.abspath(system.directory)):
+            yield Choice(project, "the project's .venv")
     if on_path:
         yield Choice(on_path, "first on PATH")
     yield own

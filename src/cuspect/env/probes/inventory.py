@@ -1,11 +1,11 @@
 """Questions about the installed packages: which matter, who owns a file, and whose files are damaged."""
 
+import fnmatch
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 
 from cuspect.env.probes.distributions import Claim, Distribution, required_name
 from cuspect.env.report import MissingFiles, Overwrite, Package
@@ -33,7 +33,8 @@ class Inventory:
         return self._by_name.get(name)
 
     def named_like(self, pattern: str) -> list[Distribution]:
-        return [self._by_name[name] for name in sorted(self._by_name) if fnmatchcase(name, pattern)]
+        names = fnmatch.filter(self._by_name, pattern) if "*" in pattern else {pattern} & self._by_name.keys()
+        return [self._by_name[name] for name in sorted(names)]
 
     def locate(self, module: str, distribution: Distribution | None = None) -> str | None:
         """A package's directory: on the import path, or where an editable install points."""

@@ -1,0 +1,29 @@
+"""The manual's examples and tables."""
+
+import re
+import sys
+
+from cuspect.codes import explanations_by_area
+from cuspect.env.profile import Profile, parse_profile
+from tests.support import REPOSITORY, cuspect, run
+
+ENV, PROFILES = ((REPOSITORY / "docs" / name).read_text() for name in ("env.md", "profiles.md"))
+
+
+def block(text, language):
+    return re.search(f"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def test_the_python_example(torch_machine):
+    variables = {**torch_machine.variables, "VIRTUAL_ENV": str(torch_machine.prefix)}
+    assert "libnccl.so.2" in run(sys.executable, "-c", block(ENV, "python"), env=variables)
+
+
+def test_every_code_and_option_is_listed():
+    options = set(re.findall(r"--[a-z-]+", cuspect("env", "--help").stdout)) - {"--help", "--json"}
+    assert [word for word in (*explanations_by_area()["env"], *options) if f"`{word}" not in ENV] == []
+
+
+def test_the_profile_example_and_keys():
+    assert parse_profile(block(PROFILES, "toml"), "example").caches[0].label == "JIT cache"
+    assert [key for key in Profile._fields if f"`{key.replace('_', '-')}`" not in PROFILES] == []
