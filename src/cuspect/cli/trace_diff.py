@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline-repo-root", metavar="DIR", help="the baseline's root (default: --repo-root)"
     )
     add_settings_option(parser)
-    add_format_options(parser)
+    add_format_options(parser, "html")
     add_slice_options(parser)
 
 
@@ -44,13 +44,14 @@ def run(arguments: argparse.Namespace) -> int:
     slices, threshold = chosen_slices(arguments), arguments.threshold
     if isinstance(slices, SliceOptions) and threshold and "%" not in threshold:
         slices, threshold = slices._replace(threshold=_seconds(threshold)), None
+    usual_top = None if arguments.format == "html" else DEFAULT_TOP
     with Progress() as progress:
         result = diff_traces(
             [arguments.base, *arguments.base_repeat],
             [arguments.current, *arguments.current_repeat],
             threshold=threshold,
             floor=arguments.floor,
-            top=DEFAULT_TOP if arguments.top is None else arguments.top,
+            top=usual_top if arguments.top is None else arguments.top,
             slices=slices,
             scope=arguments.scope,
             repo_root=arguments.repo_root,

@@ -15,19 +15,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--perfetto", metavar="DIR", help="write copies with readable names for Perfetto")
     parser.add_argument("--tree", action="store_true", help="add the merged call tree to the JSON")
     add_reading_options(parser)
-    add_format_options(parser)
+    add_format_options(parser, "html")
     add_slice_options(parser).add_argument(
         "--output-csv", metavar="FILE", help="write the slice to this file"
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
+    is_page = arguments.format == "html"
+    usual_top = None if is_page and arguments.why is None else DEFAULT_TOP
     with Progress() as progress:
         result = report_traces(
             arguments.paths,
-            top=DEFAULT_TOP if arguments.top is None else arguments.top,
+            top=usual_top if arguments.top is None else arguments.top,
             why=arguments.why,
-            tree=arguments.tree,
+            tree=arguments.tree or is_page,
             slices=chosen_slices(arguments),
             scope=arguments.scope,
             repo_root=arguments.repo_root,

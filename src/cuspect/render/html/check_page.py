@@ -1,12 +1,13 @@
 """The page of `cuspect check`: every file against every GPU."""
 
+from collections.abc import Sequence
 from functools import cache
 
-from cuspect.check.results import BEST_TO_WORST, CheckReport, GpuSummary, GpuVerdict
+from cuspect.check.results import BEST_TO_WORST, CheckedFile, CheckReport, GpuSummary, GpuVerdict
 from cuspect.render.check_view import cell, conclusion
 from cuspect.render.document import Findings, Heading
-from cuspect.render.html.figures import Cell, Matrix, Page, Part
-from cuspect.render.inventory_wording import common_root, compact_targets, short_paths
+from cuspect.render.html.figures import Cell, Matrix, Page, Part, origin
+from cuspect.render.inventory_wording import compact_targets, fold_loose, group_name, short_paths
 from cuspect.render.wording import counted
 
 _LEGEND = {
@@ -16,28 +17,39 @@ _LEGEND = {
     "unknown": Cell("unknown", "cannot be judged", "unknown"),
     "fails": Cell("fails", "cannot run", "error"),
 }
-_NO_VERDICT = Cell("-", "only code that its host program picks, and none for this GPU", "other", -1)
+_NO_VERDICT = Cell("-", "only code that its host program picks, and none for this GPU", "frame", -1)
 
 
 def check_page(report: CheckReport) -> Page:
     parts: list[Part] = [*conclusion(report)]
-    if report.files:
-        parts += [Heading("Coverage" if report.gpus else "Files"), _matrix(report)]
-    subject = common_root([file.path for file in report.files])
-    return Page("Device code check", subject, [*parts, Findings(report.findings)])
+    groups = fold_loose(report.files, lambda file: (file.targets, file.gpus))
+    if groups:
+        parts += [Heading("Coverage" if report.gpus else "Files"), _matrix(report, groups)]
+    parts.append(Findings(report.findings))
+    if len(groups) < len(report.files):
+        parts += [Heading("Every file"), _matrix(report, [[file] for file in report.files])]
+    return Page("Device code check", origin([file.path for file in report.files]), parts)
 
 
-def _matrix(report: CheckReport) -> Matrix:
+def _matrix(report: CheckReport, groups: Sequence[Sequence[CheckedFile]]) -> Matrix:
+    """A row for each group of files that are alike, worst first."""
     names = short_paths([file.path for file in report.files])
     # Thousands of files share a few verdicts and lists of targets.
     mark, targets = cache(_mark), cache(compact_targets)
-    marked = [(file, list(map(mark, file.gpus))) for file in report.files]
+    marked = [(group, list(map(mark, group[0].gpus))) for group in groups]
     marked.sort(key=lambda row: sorted((mark.rank for mark in row[1]), reverse=True), reverse=True)
+    rows: list[list[Cell | str]] = []
+    for group, marks in marked:
+        path = group[0].path
+        name = Cell(group_name(group, names[path]), path if len(group) == 1 else f"such as {path}")
+        rows.append([name, *marks, targets(group[0].targets)])
     used = {mark.colour for _, marks in marked for mark in marks}
+    drivers = [str(gpu.oldest_driver or "-") for gpu in report.gpus]
     return Matrix(
         columns=[Cell("file"), *map(_column, report.gpus), Cell("built for")],
-        rows=[[Cell(names[file.path], file.path), *marks, targets(file.targets)] for file, marks in marked],
+        rows=rows,
         align="n" + "m" * len(report.gpus) + "n",
+        footer=["oldest driver", *drivers, ""] if drivers else (),
         legend=[entry for entry in (*_LEGEND.values(), _NO_VERDICT) if entry.colour in used],
     )
 
@@ -51,5 +63,5 @@ def _mark(verdict: GpuVerdict) -> Cell:
         return _NO_VERDICT
     hint = f"{verdict.verdict}: {verdict.served:,} of {counted(verdict.units, 'unit')} served"
     if verdict.oldest_driver:
-        hint += f", with driver {verdict.oldest_driver} or later"
+        hint += f"; needs driver {verdict.oldest_driver} or later"
     return Cell(cell(verdict), hint, _LEGEND[verdict.verdict].colour, BEST_TO_WORST.index(verdict.verdict))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from cuspect.render.document import Block
+from cuspect.render.inventory_wording import common_root
 
 Unit = Literal["bytes", "microseconds", "count"]
 
@@ -23,6 +24,7 @@ class Matrix(NamedTuple):
     columns: Sequence[Cell]
     rows: Sequence[Sequence[Cell | str]]
     align: str
+    footer: Sequence[str]
     legend: Sequence[Cell]
 
 
@@ -85,3 +87,9 @@ class Page(NamedTuple):
     title: str
     subject: str
     parts: Sequence[Part]
+
+
+def origin(paths: Sequence[str]) -> str:
+    """The subject of a page about binaries: the file, archive or directory that holds them all."""
+    root = paths[0] if len(paths) == 1 else common_root(paths)
+    return root.rpartition("!")[0] or root

@@ -8,17 +8,17 @@ from itertools import pairwise
 
 from cuspect.names import template_family
 from cuspect.render.document import Findings
-from cuspect.render.html.figures import Page, Part, Tiles, Tree
+from cuspect.render.html.figures import Page, Part, Tiles, Tree, origin
 from cuspect.render.inventory_wording import common_root, compact_targets
 from cuspect.render.size_view import conclusion, growth_tables, size_tables
-from cuspect.render.wording import byte_size, counted
+from cuspect.render.wording import byte_size
 from cuspect.size.results import Change, Growth, KernelSize, SizeReport
 
 _SERIES = 8
 _GROWTH_VIEWS = (
-    ("file", "Change by file", "Changed on disk"),
-    ("target", "Change by target", "Changed on disk"),
-    ("kernel", "Change by kernel", "Changed, uncompressed"),
+    ("kernel", "Change by template", "Growth and shrinkage, uncompressed"),
+    ("target", "Change by target", "Growth and shrinkage, on disk"),
+    ("file", "Change by file", "Growth and shrinkage, on disk"),
 )
 
 
@@ -32,7 +32,7 @@ def size_page(report: SizeReport) -> Page:
         *(growth_tables(growth, None) if growth else ()),
         *size_tables(report, None),
     ]
-    return Page("Where the bytes go", common_root([file.path for file in report.files]), parts)
+    return Page("Where the bytes go", origin([file.path for file in report.files]), parts)
 
 
 def _size_trees(report: SizeReport) -> list[Tree]:
@@ -54,9 +54,8 @@ class _KernelPainter:
         for kernel in kernels:
             families[kernel.family].append(kernel)
         for family, members in families.items():
-            holder, colour = parent, self._colours[family]
-            if len(members) > 1:
-                holder = tree.add(parent, family, 0, colour, counted(len(members), "kernel"))
+            colour = self._colours[family]
+            holder = tree.add(parent, family, 0, colour) if len(members) > 1 else parent
             for kernel in members:
                 targets = self._targets(tuple(image.target for image in kernel.images))
                 tree.add(holder, kernel.name.removeprefix("void "), kernel.disk, colour, targets)
@@ -77,7 +76,7 @@ def _by_file(report: SizeReport, painter: _KernelPainter) -> Tree:
             tree.add(folder, name, file.disk, "other", "no device code")
             continue
         inside = kernels.pop(file.path, [])
-        node = tree.add(folder, name, note=f"{byte_size(file.device_disk)} of device code")
+        node = tree.add(folder, name, note=f"holds {byte_size(file.device_disk)} of device code")
         painter.add(tree, node, inside)
         # Each kernel's share is rounded, so less than a byte for each is no remainder.
         if (rest := file.device_disk - sum(kernel.disk for kernel in inside)) > len(inside):
@@ -117,12 +116,9 @@ def _growth_trees(growth: Growth) -> Iterator[Tree]:
     for subject, title, root in _GROWTH_VIEWS:
         tree = Tree(title, root, "bytes")
         changes = [change for change in growth.changes if change.of == subject]
-        _add_changes(
-            tree, tree.add(Tree.ROOT, "Grew by", 0, "error"), [c for c in changes if c.after > c.before]
-        )
-        _add_changes(
-            tree, tree.add(Tree.ROOT, "Shrank by", 0, "good"), [c for c in changes if c.after < c.before]
-        )
+        for side, colour, grew in (("Grew by", "error", True), ("Shrank by", "good", False)):
+            alike = (change for change in changes if (change.after > change.before) == grew)
+            _add_changes(tree, tree.add(Tree.ROOT, side, 0, colour), alike)
         yield tree
 
 
@@ -131,7 +127,7 @@ def _add_changes(tree: Tree, side: int, changes: Iterable[Change]) -> None:
     for change in changes:
         families[template_family(change.name) if change.of == "kernel" else change.name].append(change)
     for family, members in families.items():
-        holder = tree.add(side, family, note=counted(len(members), "kernel")) if len(members) > 1 else side
+        holder = tree.add(side, family) if len(members) > 1 else side
         for _, name, before, after in members:
             note = (
                 f"{byte_size(before)} to {byte_size(after)}"

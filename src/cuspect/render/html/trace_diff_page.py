@@ -12,7 +12,7 @@ from cuspect.trace.timeline import MICROSECONDS
 
 _MOST_BARS = 12
 _CAPTION = (
-    "The largest changes. Work counts the pieces that the compiler did, and is the same on every run."
+    "The largest changes. Work is the number of headers, instantiations, functions and kernels."
     " Time also moves with the machine's load."
 )
 

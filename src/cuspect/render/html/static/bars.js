@@ -2,7 +2,6 @@
 "use strict";
 
 const PAIR_HEIGHT = 40;
-const LETTER_WIDTH = 7.3;
 
 /** Plotly reads some tags in labels and hover boxes, and turns these entities back into text. */
 function literal(text) {

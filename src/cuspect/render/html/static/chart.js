@@ -1,6 +1,7 @@
 // What the charts share: colours, amounts, the buttons for views, and when to draw again.
 "use strict";
 
+const LETTER_WIDTH = 7.3;
 const PLOT_OPTIONS = { displayModeBar: false, showTips: false };
 
 function colourOf(name) {

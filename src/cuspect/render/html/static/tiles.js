@@ -4,21 +4,22 @@
 
 const ROW = 20;
 const LINE = 15;
+const LONGEST_LABEL = 2000;
 
 // `room` is how many pixels the focus gets: an area for a treemap, and a width for a flame graph.
 const SHAPES = {
   treemap: {
     height: () => Math.max(420, innerHeight - 230),
     room: (width, height) => width * height,
-    smallestTile: 150,
-    opens: (pixels, depth) => pixels > 5000 && depth < 5,
+    smallestTile: 800,
+    opens: (pixels, depth) => pixels > 6000 && depth < 6,
     options: { pathbar: { visible: false }, tiling: { pad: 1 } },
     marker: { depthfade: false, pad: { t: ROW, l: 3, r: 3, b: 3 } },
   },
   icicle: {
     height: (levels) => levels * ROW,
     room: (width) => width,
-    smallestTile: 2,
+    smallestTile: 3,
     opens: (pixels, depth) => depth < 24,
     options: { pathbar: { visible: false }, tiling: { orientation: "v" }, leaf: { opacity: 1 } },
     marker: {},
@@ -80,6 +81,7 @@ class Tiles {
     const scale = shape.room(width, shape.height(1)) / this.focus.total;
     const opens = (node, depth) => shape.opens(node.total * scale, depth);
     const shown = (this.shown = this.tree.inView(this.focus, shape.smallestTile / scale, opens));
+    const colours = shown.map(({ node, isOpen }) => (isOpen ? node.colour : this.tree.dominantColour(node)));
     const trace = {
       type: this.shape,
       ids: shown.map((_, number) => String(number)),
@@ -92,7 +94,7 @@ class Tiles {
       hoverinfo: "none",
       marker: {
         ...shape.marker,
-        colors: shown.map(({ node }) => colourOf(node.colour)),
+        colors: colours.map(colourOf),
         line: { width: 1, color: colourOf("card") },
       },
       ...structuredClone(shape.options),
@@ -108,7 +110,8 @@ class Tiles {
       const { left, top, width, height } = tile.querySelector("path").getBoundingClientRect();
       if (width < 36 || height < ROW - 2) return [];
       const label = this.label(this.shown[tile.__data__.data.id], width, height);
-      Object.assign(label.style, { left: `${left - origin.left}px`, top: `${top - origin.top}px`, width: `${width}px` });
+      label.style.translate = `${left - origin.left}px ${top - origin.top}px`;
+      label.style.width = `${width}px`;
       return [label];
     });
     this.host.querySelector(".labels").replaceChildren(...labels);
@@ -116,21 +119,29 @@ class Tiles {
 
   label({ node, isOpen }, width, height) {
     const lines = isOpen ? 1 : Math.floor((height - 4) / LINE);
-    const isHeading = isOpen && this.shape === "treemap";
-    const name = element("span", "", width < 7 * node.name.length / Math.max(lines - 1, 1) ? unqualified(node.name) : node.name);
+    const fits = node === this.focus || LETTER_WIDTH * node.name.length < width - 64;
+    const text = (fits ? node.name : shortName(node)).slice(0, LONGEST_LABEL);
     const amount = element("small", "", AMOUNTS[this.tree.view.unit](node.total));
-    if (lines < 2) return element("div", isHeading ? "heading" : "", name, width > 150 ? amount : "");
+    if (lines < 2) {
+      const style = isOpen && this.shape === "treemap" ? "heading" : "";
+      return element("div", style, element("span", "", text), width > 150 ? amount : "");
+    }
+    const words = text.slice(0, (lines * width) / 4).split(/(?<=_|::|\/)(?!_)/);
+    const name = element("span", "", ...words.flatMap((word) => [word, document.createElement("wbr")]));
     name.style.webkitLineClamp = lines - 1;
+    const items = node.isGroup ? 0 : node.members.length;
+    if (width > 150 && items > 1) amount.append(`, ${digits(items)} items`);
     return element("div", "box", name, width > 56 ? amount : "");
   }
 
   measure({ total }) {
-    return `${AMOUNTS[this.tree.view.unit](total)}, ${digits((100 * total) / this.tree.whole, 1)}% of all`;
+    return `${AMOUNTS[this.tree.view.unit](total)} (${digits((100 * total) / this.tree.whole, 1)}%)`;
   }
 
   describe(node, { clientX, clientY }) {
     const { tip } = this;
-    tip.replaceChildren(element("code", "", node.name), element("b", "", this.measure(node)), element("div", "", node.note));
+    tip.replaceChildren(element("code", "", node.name), element("b", "", this.measure(node)));
+    tip.append(element("div", "", node.note));
     tip.hidden = false;
     const fitsBelow = clientY + 16 + tip.offsetHeight < innerHeight;
     tip.style.left = `${Math.max(0, Math.min(clientX + 12, innerWidth - tip.offsetWidth - 24))}px`;
@@ -138,8 +149,10 @@ class Tiles {
   }
 }
 
-/** Where room is short, leading namespaces and directories say the least. */
-function unqualified(name) {
+/** Where room is short, a kernel's family says the least, and then namespaces and directories. */
+function shortName({ name, parent }) {
+  while (parent.isGroup) parent = parent.parent;
+  if (name.startsWith(`${parent.name}<`)) return name.slice(parent.name.length).replace(/\b\w+::/g, "");
   return name.replace(/^(?:\w+::|\(anonymous namespace\)::|[\w.+-]*\/)+(?=.)/, "");
 }
 

@@ -1,9 +1,8 @@
 // The tree behind a treemap or flame graph. Nodes are made only when their parent comes into view.
 "use strict";
 
-// As parts of all their siblings: what is too small to click, and how much of that shares one tile.
-const SMALLEST_SHARE = 1 / 400;
-const GROUP_SHARE = 1 / 40;
+// Enough that any of 100,000 equal siblings is three clicks away.
+const GROUPS_IN_FOCUS = 24;
 
 class Tree {
   /** With a `test`, only the matches count, with what lies below them. */
@@ -33,42 +32,50 @@ class Tree {
   group(members, parent) {
     if (members.length === 1) return this.node(members[0], parent);
     const name = `${digits(members.length)} smaller`;
-    return { parent, name, colour: parent.colour, note: "", total: this.sum(members), members, isGroup: true };
+    const colours = new Set(members.map((at) => this.view.colours[at]));
+    const colour = colours.size === 1 ? texts[[...colours][0]] : "frame";
+    return { parent, name, colour, note: "", total: this.sum(members), members, isGroup: true };
+  }
+
+  /** A closed folder takes the colour of the most that it holds. */
+  dominantColour(node) {
+    while (node.colour === "frame" && !node.isGroup && node.members.length) {
+      const largest = node.members.reduce((a, b) => (this.totals[b] > this.totals[a] ? b : a));
+      node = this.node(largest, node);
+    }
+    return node.colour;
   }
 
   sum(members) {
     return members.reduce((sum, at) => sum + this.totals[at], 0);
   }
 
-  /** Largest first, and a few hundred at most: small ones are in groups that open like any node. */
-  children(node) {
-    return (node.children ??= this.grouped(node.members).map((members) => this.group(members, node)));
-  }
-
-  grouped(members) {
-    const all = this.sum(members);
-    const groups = [];
+  /** Largest first. Those below `least` share about `groups` tiles, which open like any other. */
+  children(node, least, groups) {
+    const members = node.members.sort((a, b) => this.totals[b] - this.totals[a] || a - b);
+    const capacity = this.sum(members) / groups;
+    const tiles = [];
     let room = 0;
-    for (const at of [...members].sort((a, b) => this.totals[b] - this.totals[a] || a - b)) {
+    for (const at of members) {
       if (room <= 0) {
-        groups.push([]);
-        room = this.totals[at] < all * SMALLEST_SHARE ? all * GROUP_SHARE : 0;
+        tiles.push([]);
+        room = this.totals[at] < least ? capacity : 0;
       }
-      groups.at(-1).push(at);
+      tiles.at(-1).push(at);
       room -= this.totals[at];
     }
-    return groups;
+    return tiles.map((tile) => this.group(tile, node));
   }
 
-  /** The nodes down from `focus` for which `opens(node, depth)` holds, and their children above `least`. */
+  /** The focus, its children, and below them each level that `opens` and has a node of `least` or more. */
   inView(focus, least, opens) {
     const shown = [{ node: focus, depth: 0, above: "" }];
     for (const [number, entry] of shown.entries()) {
       const { node, depth } = entry;
-      if (depth && (node.isGroup || !opens(node, depth))) continue;
-      for (const child of this.children(node).filter(({ total }) => !depth || total >= least)) {
+      const isLegible = !node.isGroup && node.members.some((at) => this.totals[at] >= least);
+      entry.isOpen = depth ? isLegible && opens(node, depth) : node.members.length > 0;
+      for (const child of entry.isOpen ? this.children(node, least, depth ? 1 : GROUPS_IN_FOCUS) : []) {
         shown.push({ node: child, depth: depth + 1, above: String(number) });
-        entry.isOpen = true;
       }
     }
     return shown;
