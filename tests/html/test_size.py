@@ -1,0 +1,94 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuspect.render.html.figures import Tiles
+from cuspect.render.html.page import to_html
+from cuspect.render.html.size_page import size_page
+from cuspect.render.wording import byte_size
+from tests.html.made import size_report
+from tests.support import cuspect_json
+
+
+def test_the_treemap_zooms_from_the_tree_to_a_kernel_and_back(browser, show_command, built):
+    show_command("size", built / "new")
+    assert browser.texts(".labels small")[0] == byte_size(cuspect_json("size", built / "new")["disk"])
+    for name in ("hopper.o", "vector", "vector<script>(float*)"):
+        browser.click(browser.tile(name))
+        assert browser.texts("nav > *")[-1] == name
+    assert browser.texts("nav button") == ["Everything, on disk", "hopper.o", "vector"]
+    assert "sm 90, ptx 90" in browser.tip(browser.tile("vector<script>(float*)"))
+    browser.click(browser.tile("vector<script>(float*)"))
+    assert browser.texts("nav span") == ["vector"]
+    browser.click(browser.find("nav button", "Everything, on disk"))
+    assert "ampere.o" in browser.texts(".labels span")
+    browser.click(browser.find(".views button", "By target"))
+    assert {"sm_80", "sm_90"} < set(browser.texts(".labels span"))
+
+
+def test_a_baseline_shows_what_grew_and_what_shrank(browser, show_command, built):
+    assert (
+        show_command("size", built / "new", "--baseline", built / "old", "--max-growth", "1").returncode == 1
+    )
+    assert browser.tip(browser.tile("added(float*)"))[-1] == "new"
+    assert browser.texts(".labels .heading span")[1] == "Grew by"
+    assert browser.rows(browser.table("file"))[0][1::2] == ["new", "hopper.o"]
+    show_command("size", built / "old", "--baseline", built / "new")
+    assert browser.tip(browser.tile("added(float*)"))[-1] == "gone"
+    assert browser.texts(".labels .heading span")[1] == "Shrank by"
+
+
+def test_an_empty_directory_gives_a_page_with_no_picture(browser, show_command, tmp_path_factory):
+    show_command("size", tmp_path_factory.mktemp("empty"))
+    assert browser.texts("main > p") == ["0 B on disk, with no device code."]
+    assert browser.all(".plot") == []
+
+
+def test_search_leaves_only_the_matches_in_the_treemap(browser, show):
+    show(to_html(size_report([("a.so", "gemm<1>", 3000), ("b.so", "gemm<2>", 2000), ("b.so", "scan", 3000)])))
+    [picture] = browser.all("[data-tiles]")
+    browser.search(picture, "GEMM")
+    assert browser.texts("output", picture) == ["Matches: 5.0 kB (50.0%)"]
+    assert browser.texts(".labels span") == ["Everything, on disk", "a.so", "b.so", "gemm<1>", "gemm<2>"]
+    browser.search(picture, "absent")
+    assert (browser.texts("output", picture), browser.texts(".labels span")) == (["Nothing matches"], [])
+    browser.search(picture, "")
+    assert "scan" in browser.texts(".labels span")
+
+
+def test_tables_sort_by_amount_across_units_and_by_name(browser, show):
+    sizes = {"k9": 2_000_000_000, "k10": 900, "k1": 30_000, "k2": 4_000_000}
+    show(to_html(size_report([("a.so", name, size) for name, size in sizes.items()])))
+    table = browser.table("kernel")
+    for column, expected in (("kernel", "k1 k2 k9 k10"), ("code", "k9 k2 k1 k10"), ("code", "k10 k1 k2 k9")):
+        browser.click(browser.find("th", column, table))
+        assert [row[-1] for row in browser.rows(table)] == expected.split()
+
+
+def test_100000_kernels_draw_few_elements_and_each_can_be_reached(browser, show):
+    show(to_html(size_report([("big.so", f"gemm<{n}>", 200_000 - n) for n in range(100_000)])))
+    browser.click(browser.tile("gemm"))
+    for _ in range(2):
+        assert browser.script("return document.querySelectorAll('*').length") < 10_000
+        browser.click(browser.all(".labels span")[-1])
+    assert browser.tip(browser.all(".labels span")[-1])[0].startswith("gemm<99")
+    table = browser.table("kernel")
+    browser.click(browser.find("th", "kernel", table))
+    browser.search(table, "<9999")
+    assert [row[-1] for row in browser.rows(table)] == [f"gemm<{n}>" for n in (9999, *range(99_990, 100_000))]
+
+
+@given(
+    st.dictionaries(
+        st.from_regex(r"/?[ab]([/!][ab]){0,4}\.so", fullmatch=True), st.integers(1, 10**9), min_size=1
+    )
+)
+def test_folders_spell_each_path_and_add_up_to_the_whole(sizes):
+    report = size_report([(path, f"k{number}", size) for number, (path, size) in enumerate(sizes.items())])
+    [tiles] = [part for part in size_page(report).parts if isinstance(part, Tiles)]
+    nodes = tiles.views[0].nodes
+    assert sum(node.own for node in nodes) == report.disk
+    spelled = [""]
+    for node in nodes[1:]:
+        spelled.append(spelled[node.parent] + node.name)
+    inner = [spelled[node.parent] for name in range(len(sizes)) for node in nodes if node.name == f"k{name}"]
+    assert len({path.removesuffix(end) for path, end in zip(sizes, inner, strict=True)}) == 1
