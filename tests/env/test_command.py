@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from cuspect.codes import explanations_by_area
+from cuspect.codes import explanations
 from tests.env.libraries import library
 from tests.env.machines import Machine, finding, problems
 from tests.support import REPOSITORY, cuspect, cuspect_json, run
@@ -220,4 +220,4 @@ def test_the_single_file_needs_nothing_installed(torch_machine):
 def test_every_code_is_described():
     sources = (path.read_text() for path in (REPOSITORY / "src/cuspect/env/diagnoses").glob("*.py"))
     used = set(re.findall(r'Finding\(\s*"([a-z-]+)"', os.linesep.join(sources)))
-    assert used == explanations_by_area()["env"].keys()
+    assert used == {code for code, entry in explanations().items() if entry.area == "env"}

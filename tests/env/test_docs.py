@@ -3,7 +3,7 @@
 import re
 import sys
 
-from cuspect.codes import explanations_by_area
+from cuspect.codes import explanations
 from cuspect.env.profile import Profile, parse_profile
 from tests.support import REPOSITORY, cuspect, run
 
@@ -20,8 +20,9 @@ def test_the_python_example(torch_machine):
 
 
 def test_every_code_and_option_is_listed():
+    codes = [code for code, entry in explanations().items() if entry.area == "env"]
     options = set(re.findall(r"--[a-z-]+", cuspect("env", "--help").stdout)) - {"--help", "--json"}
-    assert [word for word in (*explanations_by_area()["env"], *options) if f"`{word}" not in ENV] == []
+    assert [word for word in (*codes, *options) if f"`{word}" not in ENV] == []
 
 
 def test_the_profile_example_and_keys():

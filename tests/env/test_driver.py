@@ -133,7 +133,7 @@ def test_an_old_compat_driver_early_in_the_cache(machine):
 
 def test_a_newer_compat_driver_lifts_an_old_host(torch_machine):
     torch_machine.install_driver("535.54.03", 12020)
-    assert problems(torch_machine.report()) == {"driver-too-old": "error"}
+    assert problems(torch_machine.report()) == {"driver-too-old-for-runtime": "error"}
     torch_machine.search(driver(torch_machine.directory / "compat").parent)
     assert problems(torch_machine.report()) == {}
     assert problems(torch_machine.report(FAKE_INIT=804)) == {"compat-driver-shadows": "error"}
@@ -150,6 +150,8 @@ def test_a_linux_driver_inside_wsl(machine):
     machine.search(windows.parent)
     report = machine.report()
     assert (report.host.wsl, report.driver[:2], problems(report)) == (True, (None, "13.0"), {})
+    machine.search(driver(machine.root / "usr/lib/container", "1.1").parent)
+    assert problems(machine.report()) == {}
     machine.search(driver(machine.root / "usr/lib/native").parent)
     assert problems(machine.report(FAKE_INIT=100)) == {"wsl-driver-shadowed": "error"}
 

@@ -106,6 +106,15 @@ def test_alternative_builds_are_no_fault(torch_machine):
     assert problems(torch_machine.report()) == {}
 
 
+def test_a_package_that_also_works_without_cuda_gets_a_note(torch_machine):
+    builds = [
+        extension(torch_machine, "cuda", "libcudart.so.12"),
+        library(torch_machine.site / "fast/cpu.so"),
+    ]
+    torch_machine.package("fast", "1.0", builds)
+    assert finding(torch_machine.report(), "missing-library").severity == "note"
+
+
 @pytest.fixture
 def cpu_torch(machine):
     machine.torch_version("2.14.1+cpu", None)

@@ -28,6 +28,7 @@ WHO = {"HOME": "/home/jdoe", "USER": "jdoe", "HOSTNAME": "node-17.lab.example", 
         ("VLLM_ARGS", '{"password": "hunter2"}', f'{{"password": "{HIDDEN}"}}'),
         ("VLLM_ARGS", "x correct-horse", f"x {HIDDEN}"),
         ("CUDA_X", "/data/hf_" + "aB3" * 11 + "/lib", f"/data/{HIDDEN}/lib"),
+        ("CUDA_X", "8932f937-d72c-4106-c12f-20bd9faed9f6", HIDDEN),
         ("CUDA_X", "0f3a" * 8, HIDDEN),
         ("CUDA_X", "wJalrXUtnFEMI/K7MDENG/bPxRfiCY0123456789", HIDDEN),
         (

@@ -15,7 +15,8 @@ T = TypeVar("T")
 HIDDEN = "<hidden>"
 
 _SECRET_NAME = re.compile(
-    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE|(?<![A-Z])(AUTH(ORIZATION)?|PASS|PWD|PAT|CREDS?|DSN)(?![A-Z])",
+    r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE"
+    r"|(?<![A-Z])(AUTH(ORIZATION)?|PASS|PWD|PAT|CREDS?|DSN)(?![A-Z])",
     re.IGNORECASE,
 )
 _IDENTIFYING_NAME = re.compile(
@@ -32,11 +33,13 @@ _SECRETS = (
         rf"\1{HIDDEN}",
     ),
     (
-        r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{16,}|(?:github_pat_|glpat-|nvapi-|xox[a-z]-|AIza)[\w-]{12,}"
+        r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{16,}"
+        r"|(?:github_pat_|glpat-|nvapi-|xox[a-z]-|AIza)[\w-]{12,}"
         r"|(?:sk|pypi)-(?=[a-z-]{0,20}[A-Z0-9])[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,999}\.[\w-]+\.[\w-]*)",
         HIDDEN,
     ),
     (r"\b(GPU|MIG)-(?:GPU-)?[0-9a-fA-F]{4}[0-9a-fA-F-]*", rf"\1-{HIDDEN}"),
+    (r"(?i)(?<![\w/.-])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", HIDDEN),
     (r"(?<!~)(/home/|/Users/)(?!linuxbrew/)[^/\s:'\"]+|(/mnt/[a-z]/Users/)[^/:]+", r"\1\2<someone>"),
 )
 # Long enough to be a token, and not an absolute path.
@@ -49,20 +52,7 @@ _COMMON_NAME = re.compile(
 )
 _HOMES = ("HOME", "REAL_HOME", "USERPROFILE")
 # Programs read these fields, and no private text can reach them.
-_FIXED_FIELDS = frozenset(
-    (
-        "code",
-        "severity",
-        "soname",
-        "kind",
-        "loaded",
-        "manager",
-        "source",
-        "gpu_order",
-        "driver_kind",
-        "home_from",
-    )
-)
+_FIXED_FIELD = re.compile("code|severity|soname|kind|loaded|manager|source|gpu_order|driver_kind|home_from")
 
 
 class Redactor:
@@ -115,13 +105,9 @@ class Redactor:
 
     def _clean(self, value: Any, field: str) -> Any:
         if isinstance(value, str):
-            return (
-                value
-                if field in _FIXED_FIELDS
-                else self.command(value)
-                if field == "fix"
-                else self.text(value)
-            )
+            if _FIXED_FIELD.fullmatch(field):
+                return value
+            return self.command(value) if field == "fix" else self.text(value)
         if isinstance(value, dict):
             return {self.text(name): self.variable(name, item) for name, item in value.items()}
         if isinstance(value, Device):  # Hosts get named after their GPUs.
@@ -135,11 +121,8 @@ def _hide_if_random(word: re.Match[str]) -> str:
     """Names break into short runs of letters or digits. Tokens run on, or keep changing case."""
     runs = re.findall(r"[A-Za-z0-9+]{20,}", word[0])
     unbroken = any(re.search(r"\d", run) and re.search("[A-Za-z]", run) for run in runs)
-    jumbled = len(re.findall(r"[a-z][A-Z]|[A-Z]\d[A-Za-z]|[a-z]\d[A-Z]", word[0])) >= max(
-        4, len(word[0]) // 10
-    )
-    uuid = re.fullmatch(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", word[0])
-    return HIDDEN if unbroken or jumbled or uuid else word[0]
+    changes = len(re.findall(r"[a-z][A-Z]|[A-Z]\d[A-Za-z]|[a-z]\d[A-Z]", word[0]))
+    return HIDDEN if unbroken or changes >= max(4, len(word[0]) // 10) else word[0]
 
 
 def look_up_account() -> dict[str, str]:

@@ -90,7 +90,7 @@ def _frameworks(report: EnvReport, package: str) -> Pairs:
         backend = f"for CUDA {torch.cuda}" if torch.cuda else f"for {torch.other_backend or 'CPU only'}"
         yield "torch build", f"{torch.version}, {backend}"
         yield "C++11 ABI", {True: "yes", False: "no", None: "unknown"}[torch.cxx11_abi]
-        yield "Compiled for", " ".join(torch.targets) or "none"
+        yield "Compiled for", " ".join(torch.targets) or ("unknown" if torch.cuda else "none")
     if package in ("torch", "nvidia-cudnn-frontend"):
         for library in report.libraries:
             if library.soname.startswith("libcudnn.so.") and library.path:

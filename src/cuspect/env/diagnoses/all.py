@@ -16,6 +16,7 @@ DIAGNOSES = (
     packages.pins,
     driver.driver_faults,
     driver.driver_too_old,
+    driver.driver_not_found,
     driver.no_gpu,
     toolchain.cuda_home,
     toolchain.headers,

@@ -39,28 +39,25 @@ def driver_faults(report: EnvReport) -> Iterator[Finding]:
         yield Finding("cuda-init-failed", "error", message, fix)
 
 
+def driver_not_found(report: EnvReport) -> Iterator[Finding]:
+    driver = report.library(DRIVER) or Library(DRIVER)
+    answered = report.driver is not None and bool(report.driver.cuda or report.driver.init_error)
+    unknown = {"Python", "libraries", "CUDA driver"} & {failure.probe for failure in report.probe_failures}
+    if report.gpus and not (driver.path or answered or unknown):
+        message = f"The machine has {report.gpus[0].name}, but the loader finds no {DRIVER}."
+        fix = "sudo ldconfig  # a container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility"
+        if copy := _real_driver(report, "native", "wsl"):
+            fix = fixes.put_first(os.path.dirname(copy))
+        yield Finding("missing-library", "error", message, fix)
+
+
 def no_gpu(report: EnvReport) -> Iterator[Finding]:
-    driver, silent = report.library(DRIVER), {failure.probe for failure in report.probe_failures}
-    if (
-        report.gpus
-        and report.gpu_order != "cuda"
-        and report.python
-        and not silent & {"libraries", "CUDA driver"}
-    ):
-        if not (driver and driver.path) and not (report.driver and report.driver.cuda):
-            message = f"The machine has {report.gpus[0].name}, but the loader finds no {DRIVER}."
-            copy = driver and _copy_of_kind(driver, "native", "wsl")
-            fix = (
-                fixes.put_first(os.path.dirname(copy))
-                if copy
-                else "sudo ldconfig  # in a container: --gpus all"
-            )
-            yield Finding("missing-library", "error", message, fix)
-    elif not report.gpus and report.hidden_gpus:
+    unknown = {"CUDA driver", "nvidia-smi"} & {failure.probe for failure in report.probe_failures}
+    if not report.gpus and report.hidden_gpus:
         value = report.variables.get("CUDA_VISIBLE_DEVICES", "")
         message = f"CUDA_VISIBLE_DEVICES='{value}' hides every GPU of this machine."
         yield Finding("no-gpu", "note", message, "unset CUDA_VISIBLE_DEVICES")
-    elif not report.gpus and not silent & {"CUDA driver", "nvidia-smi"}:
+    elif not report.gpus and not unknown:
         in_container = report.host and report.host.container
         fix = "if the host has one, start the container with --gpus all" if in_container else ""
         yield Finding("no-gpu", "note", "No NVIDIA GPU was found, so device code was not checked.", fix)
@@ -70,12 +67,9 @@ def _winners(report: EnvReport) -> list[Library]:
     return [library for name in (DRIVER, DRIVER_LINK) if (library := report.library(name)) and library.path]
 
 
-def _copy_of_kind(library: Library, *kinds: DriverKind) -> str | None:
-    return next((copy.path for copy in library.copies if copy.driver_kind in kinds), None)
-
-
 def _real_driver(report: EnvReport, *kinds: DriverKind) -> str | None:
-    return _copy_of_kind(report.library(DRIVER) or Library(DRIVER), *kinds)
+    copies = (report.library(DRIVER) or Library(DRIVER)).copies
+    return next((copy.path for copy in copies if copy.driver_kind in kinds), None)
 
 
 def _displace(report: EnvReport, winner: Library, better: str | None) -> str:
@@ -129,7 +123,9 @@ def _wsl(report: EnvReport) -> Iterator[Finding]:
     has_module = bool(report.driver and report.driver.kernel_module)
     right = _real_driver(report, "native") if has_module else _real_driver(report, "wsl") if in_wsl else None
     for winner in _winners(report) if right else ():
-        if winner.driver_kind in (("wsl",) if has_module else ("native", "compat")):
+        # A container in WSL gets WSL's library at the usual Linux path.
+        is_mounted = winner.version is None and report.gpu_order == "cuda"
+        if winner.driver_kind in (("wsl",) if has_module else ("native", "compat")) and not is_mounted:
             kind = (
                 "WSL's driver, outside WSL"
                 if has_module
@@ -173,4 +169,4 @@ def driver_too_old(report: EnvReport) -> Iterator[Finding]:
         )
         upgrade = f"upgrade the driver to {needed.branch} or later"
         fix = f"{fixes.cuda_torch(report)}  # or {upgrade}" if users[newest].startswith("torch") else upgrade
-        yield Finding("driver-too-old", "error", message, fix)
+        yield Finding("driver-too-old-for-runtime", "error", message, fix)

@@ -5,11 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cuspect.env.diagnoses import fixes
-from cuspect.env.diagnoses.packages import torch_is_cpu_only
-from cuspect.env.loader.families import belongs_to_driver, family_of
+from cuspect.env.diagnoses.repairs import built_for_another_cuda, follows_from_cpu_torch, repair
+from cuspect.env.loader.families import family_of
 from cuspect.env.releases import numbers, releases_differ
-from cuspect.env.report import EnvReport, Library, LinkFailure, Package
+from cuspect.env.report import EnvReport, Library, LinkFailure, Moment
 from cuspect.findings import Finding, Severity
+
+_SEVERITIES: dict[Moment, Severity] = {"import": "error", "first-use": "warning"}
 
 
 def link_failures(report: EnvReport) -> Iterator[Finding]:
@@ -19,10 +21,10 @@ def link_failures(report: EnvReport) -> Iterator[Finding]:
         by_cause[failure.kind, failure.soname, failure.path].append(failure)
     for (kind, soname, path), failures in by_cause.items():
         first = failures[0]
-        severity: Severity = "error" if first.loaded == "import" else "warning"
+        severity = _SEVERITIES.get(first.loaded, "note")
         victims = fixes.some(list(dict.fromkeys(os.path.basename(failure.needed_by) for failure in failures)))
         victims += f" ({first.package})" if first.package and first.package != victims else ""
-        fix = _repair(report, first)
+        fix = repair(report, first)
         if kind == "symbols":
             symbols = sorted(
                 {symbol for failure in failures for symbol in failure.symbols}, key=_plainest_first
@@ -62,58 +64,13 @@ def _versioned(report: EnvReport, path: str | None) -> str:
 
 
 def _hint(report: EnvReport, failure: LinkFailure) -> str:
-    if torch_is_cpu_only(report):
+    if follows_from_cpu_torch(report, failure):
         return "That follows from torch being a CPU-only build."
     if failure.good_copy:
         return f"There is a copy outside the search, at {failure.good_copy}."
-    if _built_for_another_cuda(report, failure) and report.torch:
+    if built_for_another_cuda(report, failure) and report.torch:
         return f"It was built for another CUDA major than torch, which is for CUDA {report.torch.cuda}."
     return ""
-
-
-def _built_for_another_cuda(report: EnvReport, failure: LinkFailure) -> bool:
-    stem, _, version = failure.soname.partition(".so.")
-    return stem == "libcudart" and bool(report.torch and releases_differ(version, report.torch.cuda, 1))
-
-
-def _repair(report: EnvReport, failure: LinkFailure) -> str:
-    """The root cause first: damage to a package explains more than the search does."""
-    if failure.kind == "symbols" and belongs_to_driver(failure.soname) and not failure.good_copy:
-        return "upgrade the driver"
-    for overwrite in report.overwrites:
-        if (
-            any(os.path.basename(path) == failure.soname for path in overwrite.paths)
-            and failure.why != "LD_PRELOAD"
-        ):
-            return fixes.untangle(report, overwrite)
-    for gone in report.missing_files:
-        if any(os.path.basename(path) == failure.soname for path in gone.paths) and (
-            p := report.package(gone.package)
-        ):
-            return fixes.install(report, p, again=True)
-    if failure.path and (fix := fixes.dethrone(report, failure, failure.good_copy)):
-        return fix
-    # The library that asks may itself be the outsider, and too new or too old for the wheels.
-    asker = next((library for library in report.libraries if library.path == failure.needed_by), None)
-    if asker and not asker.package and (fix := fixes.dethrone(report, asker, None)):
-        return fix
-    if torch_is_cpu_only(report):
-        return fixes.cuda_torch(report)
-    victim = report.package(failure.package)
-    if victim and report.torch and _built_for_another_cuda(report, failure):
-        return f"{fixes.remove(report, [victim.name])}  # then install its build for CUDA {report.torch.cuda}"
-    if failure.kind == "not-found" and failure.good_copy and victim is not report.package("torch"):
-        return fixes.put_first(os.path.dirname(failure.good_copy))
-    damaged = report.package(failure.owner) if failure.kind == "not-a-library" else None
-    return fixes.install(report, damaged, again=True) if damaged else _restore_requirements(report, victim)
-
-
-def _restore_requirements(report: EnvReport, victim: Package | None) -> str:
-    """NVIDIA's wheels bound each other loosely. The framework's pins are the ones that hold."""
-    framework = report.package("torch") if victim is None or victim.name.startswith("nvidia-") else None
-    if package := framework or victim:
-        return f"{fixes.install(report, package)}  # restores the versions that it requires"
-    return "install the CUDA libraries of one release, and put their directory first on LD_LIBRARY_PATH"
 
 
 def mixed_releases(report: EnvReport) -> Iterator[Finding]:
@@ -168,4 +125,4 @@ def cudnn_too_old(report: EnvReport) -> Iterator[Finding]:
         failure = LinkFailure(
             "symbols", library.soname, "", "torch", library.path, library.why, library.found_in
         )
-        yield Finding("cudnn-too-old", "error", message, _repair(report, failure))
+        yield Finding("cudnn-too-old", "error", message, repair(report, failure))

@@ -107,7 +107,13 @@ def cpu_only_torch(report: EnvReport) -> Iterator[Finding]:
     if report.torch and torch_is_cpu_only(report) and (report.gpus or has_driver):
         hardware = f"has {report.gpus[0].name}" if report.gpus else "has an NVIDIA driver"
         users = [project.name for project in report.projects if project.needs_cuda_torch]
-        users += sorted({failure.package for failure in report.link_failures if failure.package})
+        users += sorted(
+            {
+                failure.package
+                for failure in report.link_failures
+                if failure.package and failure.loaded == "import"
+            }
+        )
         message = f"torch {report.torch.version} is a CPU-only build, though this machine {hardware}."
         message += f" A CUDA build is needed by {fixes.some(users)}." if users else ""
         yield Finding("cpu-only-torch", "error" if users else "warning", message, fixes.cuda_torch(report))

@@ -12,7 +12,7 @@ from cuspect.env.probes.distributions import Distribution
 from cuspect.env.probes.inventory import Inventory
 from cuspect.env.profile import Profile
 from cuspect.env.releases import numbers
-from cuspect.env.report import LinkFailure, Torch
+from cuspect.env.report import LinkFailure, Moment, Torch
 from cuspect.env.system import files_matching
 
 
@@ -65,7 +65,8 @@ def _open_by_name(linker: Linker, inventory: Inventory, profile: Profile) -> Non
             callers = _in_first_site(inventory, profile.opened_by) if profile.opened_by else []
             caller = linker.open(callers[0]) if callers else None
             for name in names:
-                if not _open_for(distribution, name, caller, linker, inventory):
+                opened = _open_for(distribution, name.removesuffix("?"), caller, linker, inventory)
+                if not opened and not name.endswith("?"):
                     needed_by = caller.path if caller else package
                     linker.failures.append(
                         LinkFailure("not-found", name, needed_by, package, loaded="first-use")
@@ -112,15 +113,17 @@ def _stranded_packages(linker: Linker, inventory: Inventory) -> Iterator[LinkFai
     """Packages all of whose CUDA extensions need a runtime that is nowhere.
 
     One that can load is enough, since packages ship builds for several CUDA releases side by side.
+    A package that also has extensions without CUDA may never import the others.
     """
     known = {failure.needed_by for failure in linker.failures}
     for distribution in inventory.distributions:
-        needs = [
-            (name, Requester(claim.path, file))
+        extensions = [
+            Requester(claim.path, file)
             for claim in distribution.claims
             if _is_extension(claim.path) and (file := linker.search.files.usable(claim.path))
-            for name in file.needed
-            if name.startswith("libcudart.so")
+        ]
+        needs = [
+            (name, one) for one in extensions for name in one.file.needed if name.startswith("libcudart.so")
         ]
         if needs and not any(
             linker.can_find(name, extension)
@@ -129,7 +132,8 @@ def _stranded_packages(linker: Linker, inventory: Inventory) -> Iterator[LinkFai
             for name, extension in needs
         ):
             name, extension = needs[0]
-            yield LinkFailure("not-found", name, extension.path, distribution.name)
+            moment: Moment = "import" if len(needs) >= len(extensions) else "never"
+            yield LinkFailure("not-found", name, extension.path, distribution.name, loaded=moment)
 
 
 def _is_extension(path: str) -> bool:

@@ -26,9 +26,11 @@ def probe_torch(inventory: Inventory) -> Torch | None:
         return None
     backends = {"hip": "ROCm", "xpu": "XPU"}
     files = SharedObjects()
-    core, bindings = (
-        files.usable(os.path.join(directory, "lib", name)) for name in ("libc10.so", "libtorch_python.so")
-    )
+    core_path = os.path.join(directory, "lib", "libc10.so")
+    # conda keeps the libraries in its own lib, and links only some of them into the package.
+    homes = (os.path.dirname(path) for path in (core_path, os.path.realpath(core_path)))
+    core = files.usable(core_path)
+    bindings = next(filter(None, (files.usable(f"{home}/libtorch_python.so") for home in homes)), None)
     cudnn_pins = (
         re.search(r"==\s*([\d.]+)", line.partition(";")[0])
         for line in (distribution.requirements if distribution else ())

@@ -1,0 +1,71 @@
+"""Chooses the fix for a library that fails to link."""
+
+import os
+from collections.abc import Iterable
+
+from cuspect.env.diagnoses import fixes
+from cuspect.env.diagnoses.packages import torch_is_cpu_only
+from cuspect.env.loader.families import belongs_to_driver, family_of
+from cuspect.env.releases import releases_differ
+from cuspect.env.report import EnvReport, LinkFailure
+
+
+def repair(report: EnvReport, failure: LinkFailure) -> str:
+    """The root cause first: damage to a package explains more than the search does."""
+    return (
+        _mend_package(report, failure)
+        or _change_search(report, failure)
+        or _change_build(report, failure)
+        or _restore_requirements(report, failure)
+    )
+
+
+def follows_from_cpu_torch(report: EnvReport, failure: LinkFailure) -> bool:
+    is_cuda = family_of(failure.soname) is not None or "_cuda." in failure.soname
+    return is_cuda and torch_is_cpu_only(report)
+
+
+def built_for_another_cuda(report: EnvReport, failure: LinkFailure) -> bool:
+    stem, _, version = failure.soname.partition(".so.")
+    return stem == "libcudart" and bool(report.torch and releases_differ(version, report.torch.cuda, 1))
+
+
+def _mend_package(report: EnvReport, failure: LinkFailure) -> str | None:
+    def holds_it(paths: Iterable[str]) -> bool:
+        return failure.why != "LD_PRELOAD" and failure.soname in map(os.path.basename, paths)
+
+    if overwrite := next((clash for clash in report.overwrites if holds_it(clash.paths)), None):
+        return fixes.untangle(report, overwrite)
+    damaged = [gone.package for gone in report.missing_files if holds_it(gone.paths)]
+    package = report.package(failure.owner if failure.kind == "not-a-library" else next(iter(damaged), None))
+    return fixes.install(report, package, again=True) if package else None
+
+
+def _change_search(report: EnvReport, failure: LinkFailure) -> str | None:
+    if failure.kind == "symbols" and belongs_to_driver(failure.soname) and not failure.good_copy:
+        return "upgrade the driver"
+    if failure.path and (fix := fixes.dethrone(report, failure, failure.good_copy)):
+        return fix
+    # The library that asks may itself be the outsider, and too new or too old for the wheels.
+    asker = next((library for library in report.libraries if library.path == failure.needed_by), None)
+    return fixes.dethrone(report, asker, None) if asker and not asker.package else None
+
+
+def _change_build(report: EnvReport, failure: LinkFailure) -> str | None:
+    if follows_from_cpu_torch(report, failure):
+        return fixes.cuda_torch(report)
+    if failure.package and report.torch and built_for_another_cuda(report, failure):
+        removal = fixes.remove(report, [failure.package])
+        return f"{removal}  # then install its build for CUDA {report.torch.cuda}"
+    return None
+
+
+def _restore_requirements(report: EnvReport, failure: LinkFailure) -> str:
+    if failure.kind == "not-found" and failure.good_copy and failure.package != "torch":
+        return fixes.put_first(os.path.dirname(failure.good_copy))
+    # NVIDIA's wheels bound each other loosely. The framework's pins are the ones that hold.
+    is_framework = failure.package and not failure.package.startswith("nvidia-")
+    package = report.package(failure.package if is_framework else "torch") or report.package(failure.package)
+    if package:
+        return f"{fixes.install(report, package)}  # restores the versions that it requires"
+    return "install the CUDA libraries of one release, and put their directory first on LD_LIBRARY_PATH"
