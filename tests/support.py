@@ -5,8 +5,10 @@ import os
 import subprocess
 import sys
 import sysconfig
+from importlib.resources import files
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 REPOSITORY = Path(__file__).parent.parent
@@ -40,15 +42,33 @@ def nvcc(*arguments, **options):
     return run(NVCC, f"-L{CUDA_HOME / 'lib'}", *arguments, **options)
 
 
-def cuspect(*arguments, **options):
+def cuspect(*arguments, prefix=(), **options):
     """Run the command as a user would. No input may ever end in a traceback."""
-    command = [sys.executable, "-m", "cuspect", *map(str, arguments)]
+    command = [*prefix, sys.executable, "-m", "cuspect", *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, **options)
     assert "Traceback (most recent call last)" not in done.stderr, done.stderr
     return done
 
 
 def cuspect_json(*arguments, **options):
+    """Every document that any test asks for is held to the schema that ships with the package."""
     done = cuspect(*arguments, "--json", **options)
     assert done.stdout, done.stderr
-    return json.loads(done.stdout)
+    document = json.loads(done.stdout)
+    schema = files("cuspect") / "schemas" / f"{document['command'].replace(' ', '-')}.schema.json"
+    jsonschema.Draft202012Validator(json.loads(schema.read_text())).validate(document)
+    return document
+
+
+def third_party(name):
+    """A public package that `scripts/fetch_corpus.py` has put into $CUSPECT_CORPUS."""
+    path = Path(os.environ.get("CUSPECT_CORPUS", REPOSITORY / "build" / "corpus"), name)
+    require(path.exists(), f"{name} in $CUSPECT_CORPUS")
+    return path
+
+
+def torch_python():
+    """The interpreter of $CUSPECT_TORCH_ENV, a virtual environment with torch 2.14.1 for CUDA."""
+    prefix = os.environ.get("CUSPECT_TORCH_ENV")
+    require(prefix, "$CUSPECT_TORCH_ENV")
+    return Path(prefix, "bin", "python")

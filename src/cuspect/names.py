@@ -16,15 +16,12 @@ _LONGEST_SYMBOL = 1 << 15
 
 def demangle(symbol: str) -> str:
     """The C++ name of a symbol, or the symbol itself when it is not mangled."""
-    from pycxxfilt import demangle as demangle_itanium
+    from pydemumble import demangle as demangle_itanium
 
     symbol = _without_static_prefix(symbol)
-    if not symbol.startswith("_Z") or len(symbol) > _LONGEST_SYMBOL:
-        return symbol
-    try:
-        return demangle_itanium(symbol) or symbol
-    except ValueError:
-        return symbol
+    if symbol.startswith("_Z") and symbol.isascii() and len(symbol) <= _LONGEST_SYMBOL:
+        return str(demangle_itanium(symbol) or symbol)
+    return symbol
 
 
 def fold(text: str) -> str:

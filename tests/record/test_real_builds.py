@@ -4,12 +4,10 @@ import os
 import shutil
 from pathlib import Path
 
-import pytest
-
 from cuspect.trace.record.recording import record_build
 from cuspect.trace.record.sidecar import read_sidecar
 from tests.record.builds import KERNEL, codes, event_names, listing, write
-from tests.support import CUDA_HOME, NVCC, cuspect, cuspect_json, require, run
+from tests.support import CUDA_HOME, NVCC, cuspect, cuspect_json, require, run, torch_python
 
 FRONT_END = "CUDA C++ Front-End"
 CMAKE_PROJECT = {
@@ -110,11 +108,8 @@ def test_the_project_s_own_trace_flag_gives_way(monkeypatch):
     assert FRONT_END in event_names("traces/k.o.json")
 
 
-@pytest.mark.skipif(
-    "CUSPECT_TORCH_PYTHON" not in os.environ, reason="slow; set CUSPECT_TORCH_PYTHON to run it"
-)
 def test_a_pytorch_extension_has_one_name_under_setuptools_and_pip(project, monkeypatch):
-    python = os.environ["CUSPECT_TORCH_PYTHON"]
+    python = str(torch_python())
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
     monkeypatch.setenv(
         "PATH", os.environ["PATH"].partition(os.pathsep)[2]

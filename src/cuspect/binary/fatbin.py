@@ -12,6 +12,7 @@ from cuspect.errors import InputError
 
 MAGIC = b"\x50\xed\x55\xba\x01\x00\x10\x00"
 HEADER_SIZE = 16
+ENTRY_HEADER_SIZE = 64
 
 Codec = Literal["none", "lz4", "zstd"]
 

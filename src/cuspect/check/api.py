@@ -1,10 +1,8 @@
 """`check_binaries`: reads the device code under some paths and answers what was asked about it."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from cuspect.arch.drivers import Driver, parse_driver
 from cuspect.arch.gpus import Gpu, gpus_in_use_today, parse_gpu
@@ -12,6 +10,7 @@ from cuspect.arch.lists import parse_target_list
 from cuspect.binary.scan import Paths, Progress, as_paths, scan
 from cuspect.binary.units import DeviceCode, UnitFinder
 from cuspect.check.building import Request, build_findings, stands_for
+from cuspect.check.excuses import excuse
 from cuspect.check.phrases import spelled, targets_of
 from cuspect.check.results import (
     BEST_TO_WORST,
@@ -24,7 +23,7 @@ from cuspect.check.results import (
 )
 from cuspect.check.run_findings import driver_findings, file_findings, gpu_findings
 from cuspect.check.running import run_on
-from cuspect.findings import UNJUDGED_CODES, Finding, sort_findings
+from cuspect.findings import Finding, sort_findings
 
 _CATEGORIES: dict[CategoryName, tuple[str, ...]] = {
     "missing-code": ("missing-target", "unit-missing-target"),
@@ -80,7 +79,7 @@ def check_binaries(
         findings += _unwitnessed(codes, request)
 
     patterns = [ignore] if isinstance(ignore, str) else list(ignore)
-    findings = [f.ignore() if _is_excused(f, patterns, warn_only) else f for f in findings]
+    findings = [excuse(finding, paths, patterns, warn_only) for finding in findings]
     files = tuple(_file(code, verdicts) for code, *verdicts in zip(codes, *columns, strict=True))
     categories = tuple(_categories(findings)) if request.targets else ()
     return CheckReport(
@@ -123,17 +122,6 @@ def _unwitnessed(codes: Sequence[DeviceCode], request: Request) -> Iterator[Find
                 f"and none of it is for {spelled(absent)}."
             )
             yield Finding("no-evidence", "warning", message)
-
-
-def _is_excused(finding: Finding, patterns: Sequence[str], warn_only: bool) -> bool:
-    if warn_only and finding.severity == "error" and finding.code not in UNJUDGED_CODES:
-        return True
-    if not finding.path or not patterns:
-        return False
-    # A pattern may start at any directory, and may name a directory or an archive around the file.
-    path = f"/{os.path.abspath(finding.path).replace('!', '/')}/"
-    globs = (os.path.normpath(re.sub(r"(?<!\[)!", "/", pattern)) for pattern in patterns if pattern)
-    return any(fnmatchcase(path, f"*/{glob}/*") for glob in globs)
 
 
 def _file(code: DeviceCode, verdicts: Sequence[GpuVerdict]) -> CheckedFile:

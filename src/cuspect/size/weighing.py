@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cuspect.arch.targets import Target
 from cuspect.binary.containers import Container, Origin
-from cuspect.binary.fatbin import Entry
+from cuspect.binary.fatbin import ENTRY_HEADER_SIZE, Entry
 from cuspect.binary.kernels import KernelCode, read_kernels
 from cuspect.binary.payloads import member_of, read_packed, unpack
 from cuspect.binary.reader import Binary
@@ -100,8 +100,9 @@ class Weigher:
             kernels, damage = [[] for _ in entries], error
         sizes = [entry.part[1] if entry.part else entry.size for entry in entries]
         disk_per_byte = len(packed) * (_deflate_ratio(packed) if in_archive else 1) / (sum(sizes) or 1)
+        header = 0 if in_archive else ENTRY_HEADER_SIZE
         images = [
-            WeighedImage(entry.image.target, size * disk_per_byte, size, found)
+            WeighedImage(entry.image.target, size * disk_per_byte + header, size, found)
             for entry, size, found in zip(entries, sizes, kernels, strict=True)
         ]
         return _Weighed(images, damage)

@@ -1,0 +1,107 @@
+import os
+import random
+import struct
+import zipfile
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cuspect import check_binaries, list_device_code
+from cuspect.binary import stream
+from cuspect.binary.limits import Budget
+from cuspect.binary.source import Source, SourceFile
+from tests.binary.reading import counts, saved, tarred, zipped
+from tests.support import cuspect
+
+PACKERS = {
+    "a.whl": zipped,
+    "stored.zip": lambda members: zipped(members, zipfile.ZIP_STORED),
+    "bzip2.zip": lambda members: zipped(members, zipfile.ZIP_BZIP2),
+    "lzma.zip": lambda members: zipped(members, zipfile.ZIP_LZMA),
+    "a.tar": tarred,
+    "a.tar.gz": lambda members: tarred(members, "gz"),
+    "a.tar.bz2": lambda members: tarred(members, "bz2"),
+    "a.tar.xz": lambda members: tarred(members, "xz"),
+    "a.tar.zst": lambda members: zstandard.compress(tarred(members)),
+    "a.conda": lambda members: zipped(
+        {"pkg-a.tar.zst": zstandard.compress(tarred(members))}, zipfile.ZIP_STORED
+    ),
+    "nested.tgz": lambda members: tarred({"dist/a.whl": zipped(members)}, "gz"),
+    "named-without-suffix": lambda members: tarred(members, "gz"),
+}
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_an_archive_reads_like_its_tree(cuda, tmp_path, name):
+    members = {f"lib/{number}.so.1": cuda.h100_case(number).read_bytes() for number in (49, 56, 68, 71)}
+    members["lib/libunits.a"] = cuda.archive(cuda.compile("80"), cuda.compile("90", "second")).read_bytes()
+    members["k.cubin"] = cuda.compile("80", mode="-cubin").read_bytes()
+    members["README"] = b"nothing"
+    for member, data in members.items():
+        saved(tmp_path / "tree" / member, data)
+    archive = saved(tmp_path / name, PACKERS[name](members))
+    assert counts(archive) == counts(tmp_path / "tree")
+    packed, loose = check_binaries(archive), check_binaries(tmp_path / "tree")
+    assert [file.gpus for file in packed.files] == [file.gpus for file in loose.files]
+    assert packed.files[0].path.startswith(f"{archive}!")
+    assert packed.files[0].path.endswith("!k.cubin")
+
+
+def test_section_names_far_before_the_table_in_a_stream(cuda, tmp_path, monkeypatch):
+    monkeypatch.setattr(stream, "_LOOK_BEHIND", 1000)
+    data = bytearray(cuda.h100_case(68).read_bytes())
+    [table] = struct.unpack_from("<Q", data, 40)
+    moved = data[table:]
+    data += random.Random(1).randbytes(1 << 20)
+    struct.pack_into("<Q", data, 40, len(data))
+    assert counts(saved(tmp_path / "a.whl", zipped({"k.so": data + moved}))) == counts(cuda.h100_case(68))
+
+
+@given(st.lists(st.tuples(st.integers(0, 70_000), st.integers(0, 9_000)), max_size=12))
+def test_a_stream_gives_the_same_bytes_in_any_order(reads):
+    data = random.Random(2).randbytes(65_000)
+    source = stream.Stream(lambda: SourceFile(Source.of_bytes(data)), Budget(len(data))).source
+    assert [source.peek(offset, size) for offset, size in reads] == [data[o : o + n] for o, n in reads]
+
+
+@given(st.integers(0, 6000))
+def test_a_search_sees_across_its_windows(position):
+    source = Source.of_bytes(bytes(position) + b"needle" + bytes(50))
+    assert source.find(b"needle", 0, source.size) == position
+
+
+def test_links_are_followed_once_and_files_keep_their_real_name(cuda, tmp_path):
+    real = saved(tmp_path / "tree" / "lib" / "libk.so.1.2", cuda.h100_case(3).read_bytes())
+    outside = saved(tmp_path / "elsewhere" / "libo.so", cuda.h100_case(4).read_bytes())
+    os.symlink(real.name, real.with_name("libk.so"))
+    os.symlink("lib", tmp_path / "tree" / "a-lib64")
+    os.symlink(outside.parent, tmp_path / "tree" / "out")
+    listing = list_device_code([tmp_path / "tree", tmp_path / "tree"])
+    assert [file.path for file in listing.files] == [str(real), str(tmp_path / "tree" / "out" / "libo.so")]
+    assert not listing.findings
+
+
+def test_checkpoints_in_a_tree_are_not_opened(tmp_path):
+    saved(tmp_path / "model.pt", zipped({"data": b"weights"})[:-10])
+    assert counts(tmp_path) == {}
+
+
+def test_many_workers_give_what_one_does(cuda, tmp_path, monkeypatch):
+    members = {f"{number}.so": cuda.h100_case(number).read_bytes() for number in (3, 4, 21, 49, 68, 71)}
+    wheel = saved(tmp_path / "a.whl", zipped(members))
+    alone = list_device_code(wheel)
+    monkeypatch.setattr("cuspect.binary.scan._BATCH_BYTES", 100)
+    assert list_device_code(wheel) == alone
+
+
+@pytest.mark.parametrize("command", ["ls", "check", "size"])
+def test_odd_names_stay_text(cuda, tmp_path, command):
+    name = "библиотека 'a' \"b\" \x1b[31m|<b>\udcff.so"
+    path = saved(tmp_path / name, cuda.h100_case(3).read_bytes())
+    for form in ("text", "markdown", "json"):
+        done = cuspect(command, path, "--format", form)
+        assert done.returncode == 0
+        assert "\x1b" not in done.stdout
+        assert "'a'" in done.stdout
