@@ -1,3 +1,120 @@
-"""Inspect CUDA environments, binaries, target lists and build times, and name the suspect."""
+"""Inspect CUDA environments, binaries, target lists and build times, and name the suspect.
+
+Each command is a function here, which returns the result that the command prints.
+"""
 
 __version__ = "0.1.0"
+
+# Names are imported on first use, since every command pays for what this file imports.
+_EXPORTS = {
+    "arch.convert": ("Conversion", "convert_list"),
+    "arch.drivers": ("Driver", "parse_driver"),
+    "arch.explain": ("TargetExplanation", "explain_targets"),
+    "arch.gpus": ("Gpu", "parse_gpu"),
+    "arch.lists": ("parse_target_list",),
+    "arch.plan": ("Plan", "plan_targets"),
+    "arch.targets": ("Capability", "Target"),
+    "binary.listing": ("Listing", "list_device_code"),
+    "check.api": ("check_binaries",),
+    "check.results": ("CheckReport",),
+    "codes": ("explain_codes",),
+    "env.api": ("inspect_environment",),
+    "env.diff": ("EnvDiff", "diff_environments"),
+    "env.hardware": ("local_hardware", "reported_hardware"),
+    "env.report": ("EnvReport",),
+    "env.saved": ("load_report",),
+    "errors": ("CuspectError", "InputError", "LimitError", "UsageError"),
+    "findings": ("Finding", "exit_status"),
+    "github.comment": ("Comment", "post_comment"),
+    "github.init": ("Setup", "init_repository"),
+    "github.lint": ("FormLint", "lint_forms"),
+    "github.triage": ("Triage", "triage_issue"),
+    "lint.repository": ("LintReport", "lint_target_lists"),
+    "plain": ("to_json",),
+    "size.api": ("measure_size",),
+    "size.results": ("SizeReport",),
+    "trace.bench.combine": ("combine_results",),
+    "trace.bench.matrix": ("Matrix", "bench_matrix"),
+    "trace.bench.results": ("BenchRun", "Combined"),
+    "trace.bench.run": ("run_benchmarks",),
+    "trace.compare.results": ("TraceDiff",),
+    "trace.diff": ("diff_traces",),
+    "trace.digest": ("DigestSummary", "digest_traces"),
+    "trace.record.recording": ("Recording", "record_build"),
+    "trace.report": ("report_traces",),
+    "trace.results": ("TraceReport",),
+}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from cuspect.arch.convert import Conversion as Conversion
+    from cuspect.arch.convert import convert_list as convert_list
+    from cuspect.arch.drivers import Driver as Driver
+    from cuspect.arch.drivers import parse_driver as parse_driver
+    from cuspect.arch.explain import TargetExplanation as TargetExplanation
+    from cuspect.arch.explain import explain_targets as explain_targets
+    from cuspect.arch.gpus import Gpu as Gpu
+    from cuspect.arch.gpus import parse_gpu as parse_gpu
+    from cuspect.arch.lists import parse_target_list as parse_target_list
+    from cuspect.arch.plan import Plan as Plan
+    from cuspect.arch.plan import plan_targets as plan_targets
+    from cuspect.arch.targets import Capability as Capability
+    from cuspect.arch.targets import Target as Target
+    from cuspect.binary.listing import Listing as Listing
+    from cuspect.binary.listing import list_device_code as list_device_code
+    from cuspect.check.api import check_binaries as check_binaries
+    from cuspect.check.results import CheckReport as CheckReport
+    from cuspect.codes import explain_codes as explain_codes
+    from cuspect.env.api import inspect_environment as inspect_environment
+    from cuspect.env.diff import EnvDiff as EnvDiff
+    from cuspect.env.diff import diff_environments as diff_environments
+    from cuspect.env.hardware import local_hardware as local_hardware
+    from cuspect.env.hardware import reported_hardware as reported_hardware
+    from cuspect.env.report import EnvReport as EnvReport
+    from cuspect.env.saved import load_report as load_report
+    from cuspect.errors import CuspectError as CuspectError
+    from cuspect.errors import InputError as InputError
+    from cuspect.errors import LimitError as LimitError
+    from cuspect.errors import UsageError as UsageError
+    from cuspect.findings import Finding as Finding
+    from cuspect.findings import exit_status as exit_status
+    from cuspect.github.comment import Comment as Comment
+    from cuspect.github.comment import post_comment as post_comment
+    from cuspect.github.init import Setup as Setup
+    from cuspect.github.init import init_repository as init_repository
+    from cuspect.github.lint import FormLint as FormLint
+    from cuspect.github.lint import lint_forms as lint_forms
+    from cuspect.github.triage import Triage as Triage
+    from cuspect.github.triage import triage_issue as triage_issue
+    from cuspect.lint.repository import LintReport as LintReport
+    from cuspect.lint.repository import lint_target_lists as lint_target_lists
+    from cuspect.plain import to_json as to_json
+    from cuspect.size.api import measure_size as measure_size
+    from cuspect.size.results import SizeReport as SizeReport
+    from cuspect.trace.bench.combine import combine_results as combine_results
+    from cuspect.trace.bench.matrix import Matrix as Matrix
+    from cuspect.trace.bench.matrix import bench_matrix as bench_matrix
+    from cuspect.trace.bench.results import BenchRun as BenchRun
+    from cuspect.trace.bench.results import Combined as Combined
+    from cuspect.trace.bench.run import run_benchmarks as run_benchmarks
+    from cuspect.trace.compare.results import TraceDiff as TraceDiff
+    from cuspect.trace.diff import diff_traces as diff_traces
+    from cuspect.trace.digest import DigestSummary as DigestSummary
+    from cuspect.trace.digest import digest_traces as digest_traces
+    from cuspect.trace.record.recording import Recording as Recording
+    from cuspect.trace.record.recording import record_build as record_build
+    from cuspect.trace.report import report_traces as report_traces
+    from cuspect.trace.results import TraceReport as TraceReport
+else:
+    __all__ = [name for names in _EXPORTS.values() for name in names]
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module, names in _EXPORTS.items():
+            if name in names:
+                return getattr(import_module(f"cuspect.{module}"), name)
+        raise AttributeError(f"module 'cuspect' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -9,6 +11,8 @@ from cuspect.errors import CuspectError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+
+_WATCH_SECONDS = 0.2
 
 
 def core_count() -> int:
@@ -33,7 +37,7 @@ def map_in_processes(
     unrelated = set(multiprocessing.active_children())
     # Forking, unlike spawning, does not run the caller's main module again.
     context = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(jobs, context, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
+    with ProcessPoolExecutor(jobs, context, _start_worker, (os.getpid(),)) as pool:
         try:
             # Not pool.map: it cancels futures, which races with the pool's own clean-up below.
             pending = [pool.submit(work, item) for item in items][::-1]
@@ -45,3 +49,15 @@ def map_in_processes(
             for worker in set(multiprocessing.active_children()) - unrelated:
                 worker.kill()
             raise
+
+
+def _start_worker(parent: int) -> None:
+    """Ctrl-C is the parent's to handle, and a worker does not outlive a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_SECONDS)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from cuspect.codes import explanations, explanations_by_area
+from cuspect.codes import explanations
 from cuspect.env.report import Device, DriverState, EnvReport, Package
 from cuspect.errors import InputError
 from cuspect.findings import Finding
@@ -177,7 +177,7 @@ def test_a_report_with_every_code_stays_within_githubs_limits(github, issue):
 
 
 def test_every_diagnosis_has_a_label_of_its_own():
-    codes = explanations_by_area()["env"]
+    codes = [entry.code for entry in explanations().values() if entry.area == "env"]
     assert [diagnosis_label(code).name for code in codes] == [f"diagnosis:{code}" for code in codes]
 
 

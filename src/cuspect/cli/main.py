@@ -18,8 +18,10 @@ PIPE_CLOSED = 141
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        status = _run(words)
-        sys.stdout.flush()
+        try:
+            return _run(words)
+        finally:
+            sys.stdout.flush()
     except BrokenPipeError:
         # Python flushes again at exit, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -29,7 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (CuspectError, OSError) as error:
         print("cuspect:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2
-    return status
 
 
 def _run(words: list[str]) -> int:

@@ -1,25 +1,47 @@
 """What each finding means. The TOML files here feed `cuspect explain`, SARIF and the manual."""
 
+from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
+from typing import NamedTuple
 
 import msgspec
 
+from cuspect.errors import UsageError
+from cuspect.findings import Finding
 
-class Explanation(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+
+class Explanation(NamedTuple):
+    code: str
+    area: str
     summary: str
     detail: str
     fix: str
 
 
+class Explained(NamedTuple):
+    codes: tuple[Explanation, ...]
+    findings: tuple[Finding, ...] = ()
+
+
 @cache
-def explanations_by_area() -> dict[str, dict[str, Explanation]]:
+def explanations() -> dict[str, Explanation]:
     sources = sorted((path for path in files(__name__).iterdir() if path.name.endswith(".toml")), key=str)
     return {
-        path.name.removesuffix(".toml"): msgspec.toml.decode(path.read_bytes(), type=dict[str, Explanation])
-        for path in sources
+        code: Explanation(code, source.name.removesuffix(".toml"), **text)
+        for source in sources
+        for code, text in msgspec.toml.decode(source.read_bytes()).items()
     }
 
 
-def explanations() -> dict[str, Explanation]:
-    return {code: entry for area in explanations_by_area().values() for code, entry in area.items()}
+def explain_codes(code: str | None = None) -> Explained:
+    """The explanation of one finding's code, or of all."""
+    known = explanations()
+    if code is None:
+        return Explained(tuple(known.values()))
+    name = code.strip(" []`").lower().replace("_", "-")
+    if name not in known:
+        close = " or ".join(get_close_matches(name[:100], known))
+        hint = f"did you mean {close}?" if close else "`cuspect explain` lists them"
+        raise UsageError(f"no finding has the code '{code}'; {hint}")
+    return Explained((known[name],))
