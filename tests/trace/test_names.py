@@ -2,8 +2,9 @@ import math
 
 import pytest
 
+from cuspect.names import fold, short_name
 from cuspect.trace.compare.repeats import tail_probability
-from cuspect.trace.keys import fold, kernel_name, qualified_name
+from cuspect.trace.keys import qualified_name
 from cuspect.trace.paths import Place, include_name, match_paths
 
 
@@ -46,7 +47,7 @@ def test_qualified_name(signature, name):
 
 def test_a_relocatable_kernel_in_an_anonymous_namespace_has_a_short_name():
     symbol = "__nv_static_24__97577508_4_s_cu__Z2goPi__ZN35_GLOBAL__N__97577508_4_s_cu__Z2goPi2akIiEEvPT_"
-    assert kernel_name(symbol) == "ak"
+    assert short_name(symbol) == "ak"
 
 
 def test_each_file_has_one_spelling(tmp_path):

@@ -3,34 +3,12 @@
 import re
 from functools import lru_cache
 
-from cuspect.names import demangle, short_name
+from cuspect.names import demangle, fold
 
-_VERSIONED = r"(?:THRUST|CUB|_V)_\d{6}|_INTERNAL_|_GLOBAL__N_"
-_UNSTABLE_NAMESPACE = re.compile(rf"\b(?:(?:{_VERSIONED})\w*|__\d+|__version_bump_\w+)::")
-_UNSTABLE_COMPONENT = re.compile(rf"([1-9]\d{{1,2}})(?={_VERSIONED})")
-_STATIC_PREFIX = re.compile(r"^__nv_static_(\d{1,4})_")
 _RUN_NUMBER = re.compile(r"_INTERNAL_\w{1,300}?_[0-9a-f]{8}_\d")
 _ANONYMOUS = re.compile(r"<unnamed>::|\(anonymous namespace\)::")
 # In `operator<<int>` the second bracket opens the template arguments.
 _TOKEN = re.compile(r"\boperator ?(?:\(\)|<=>|<<=?(?!\w)|>>=?|[<>]=?|->\*?)|->|[<>()]")
-
-
-def fold(text: str) -> str:
-    """Drop namespaces that carry a library version, a list of architectures or a per-run number."""
-    text = _without_static_prefix(text)
-    if not text.startswith("_Z"):
-        return _UNSTABLE_NAMESPACE.sub("", text)
-    pieces, position = [], 0
-    while component := _UNSTABLE_COMPONENT.search(text, position):
-        pieces.append(text[position : component.start()])
-        position = component.end() + int(component[1])
-    return "".join(pieces) + text[position:]
-
-
-def _without_static_prefix(symbol: str) -> str:
-    """With -dc, a static kernel's symbol begins with a length and a unique name for its unit."""
-    static = _STATIC_PREFIX.match(symbol)
-    return symbol[static.end() + int(static[1]) + 1 :] if static else symbol
 
 
 def has_run_number(symbol: str) -> bool:
@@ -68,18 +46,11 @@ def template_name(primary: str) -> str:
     return fold(qualified_name(primary) if primary.endswith((">", ")")) else primary)
 
 
-@lru_cache(maxsize=1 << 10)
-def kernel_name(symbol: str) -> str:
-    return fold(short_name(_without_static_prefix(symbol)))
-
-
 @lru_cache(maxsize=256)
 def readable(detail: str, width: int) -> str:
     """The beginning of a specialisation without its repeated primary template, or of a demangled symbol."""
     _, bracket, specialisation = detail.partition(" [")
-    text = (
-        specialisation[:-1] if bracket and detail.endswith("]") else demangle(_without_static_prefix(detail))
-    )
+    text = specialisation[:-1] if bracket and detail.endswith("]") else demangle(detail)
     # Names run to tens of kilobytes, and folding never shrinks one to a quarter.
     text = fold(text[: 4 * width])
     return text if len(text) <= width else text[: width - 3] + "..."

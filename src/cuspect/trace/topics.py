@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from cuspect.names import fold, short_name
 from cuspect.trace.events import KINDS, Kind
-from cuspect.trace.keys import fold, kernel_name, primary_templates, qualified_name, template_name
+from cuspect.trace.keys import primary_templates, qualified_name, template_name
 from cuspect.trace.numbering import Integers, Numbering, joined
 from cuspect.trace.paths import Place
 from cuspect.trace.read.batch import Batch
@@ -35,7 +36,7 @@ class Labeller:
         self._spellings = {
             Kind.HEADER: _Spellings(self.topics, "header", place.spell),
             Kind.TEMPLATE: _Spellings(self.topics, "template", template_name),
-            Kind.KERNEL: _Spellings(self.topics, "kernel", kernel_name),
+            Kind.KERNEL: _Spellings(self.topics, "kernel", short_name),
         }
         if name_bodies:
             self._spellings[Kind.BODY] = _Spellings(
