@@ -29,11 +29,11 @@ def test_a_baseline_shows_what_grew_and_what_shrank(browser, show_command, built
     assert (
         show_command("size", built / "new", "--baseline", built / "old", "--max-growth", "1").returncode == 1
     )
-    assert browser.tip(browser.tile("added(float*)"))[-1] == "new"
+    assert browser.tip(browser.tile("added"))[-1] == "new"
     assert browser.texts(".labels .heading span")[1] == "Grew by"
     assert browser.rows(browser.table("file"))[0][1::2] == ["new", "hopper.o"]
     show_command("size", built / "old", "--baseline", built / "new")
-    assert browser.tip(browser.tile("added(float*)"))[-1] == "gone"
+    assert browser.tip(browser.tile("added"))[-1] == "gone"
     assert browser.texts(".labels .heading span")[1] == "Shrank by"
 
 
@@ -50,7 +50,8 @@ def test_search_leaves_only_the_matches_in_the_treemap(browser, show):
     assert browser.texts("output", picture) == ["Matches: 5.0 kB (50.0%)"]
     assert browser.texts(".labels span") == ["Everything, on disk", "a.so", "b.so", "gemm<1>", "gemm<2>"]
     browser.search(picture, "absent")
-    assert (browser.texts("output", picture), browser.texts(".labels span")) == (["Nothing matches"], [])
+    assert browser.texts("output", picture) == ["Nothing matches"]
+    assert not browser.all(".picture")[0].is_displayed()
     browser.search(picture, "")
     assert "scan" in browser.texts(".labels span")
 

@@ -13,7 +13,7 @@ from cuspect.render.wording import counted
 _LEGEND = {
     "native": Cell("native", "has machine code for it", "good"),
     "jit": Cell("jit", "the driver compiles its PTX", "note"),
-    "partial": Cell("n/m", "n of m units are served", "warning"),
+    "partial": Cell("n/m", "n of m units are served; vendors ship per-GPU kernels on purpose", "warning"),
     "unknown": Cell("unknown", "cannot be judged", "unknown"),
     "fails": Cell("fails", "cannot run", "error"),
 }

@@ -6,19 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 
-from cuspect.names import template_family
 from cuspect.render.document import Findings
 from cuspect.render.html.figures import Page, Part, Tiles, Tree, origin
 from cuspect.render.inventory_wording import common_root, compact_targets
 from cuspect.render.size_view import conclusion, growth_tables, size_tables
 from cuspect.render.wording import byte_size
-from cuspect.size.results import Change, Growth, KernelSize, SizeReport
+from cuspect.size.results import Growth, KernelSize, SizeReport
 
 _SERIES = 8
 _GROWTH_VIEWS = (
-    ("kernel", "Change by template", "Growth and shrinkage, uncompressed"),
-    ("target", "Change by target", "Growth and shrinkage, on disk"),
-    ("file", "Change by file", "Growth and shrinkage, on disk"),
+    ("family", "Change by template", "uncompressed"),
+    ("target", "Change by target", "on disk"),
+    ("file", "Change by file", "on disk"),
 )
 
 
@@ -113,27 +112,18 @@ def _by_target(report: SizeReport) -> Tree:
 
 
 def _growth_trees(growth: Growth) -> Iterator[Tree]:
-    for subject, title, root in _GROWTH_VIEWS:
-        tree = Tree(title, root, "bytes")
-        changes = [change for change in growth.changes if change.of == subject]
-        for side, colour, grew in (("Grew by", "error", True), ("Shrank by", "good", False)):
-            alike = (change for change in changes if (change.after > change.before) == grew)
-            _add_changes(tree, tree.add(Tree.ROOT, side, 0, colour), alike)
+    for subject, title, measure in _GROWTH_VIEWS:
+        tree = Tree(title, f"Growth and shrinkage, {measure}", "bytes")
+        grew, shrank = tree.add(Tree.ROOT, "Grew by", 0, "error"), tree.add(Tree.ROOT, "Shrank by", 0, "good")
+        for of, name, before, after in growth.changes:
+            if of == subject:
+                tree.add(
+                    grew if after > before else shrank, name, abs(after - before), note=_span(before, after)
+                )
         yield tree
 
 
-def _add_changes(tree: Tree, side: int, changes: Iterable[Change]) -> None:
-    families = defaultdict(list)
-    for change in changes:
-        families[template_family(change.name) if change.of == "kernel" else change.name].append(change)
-    for family, members in families.items():
-        holder = tree.add(side, family) if len(members) > 1 else side
-        for _, name, before, after in members:
-            note = (
-                f"{byte_size(before)} to {byte_size(after)}"
-                if before and after
-                else "gone"
-                if before
-                else "new"
-            )
-            tree.add(holder, name.removeprefix("void "), abs(after - before), note=note)
+def _span(before: int, after: int) -> str:
+    if before and after:
+        return f"{byte_size(before)} to {byte_size(after)}"
+    return "gone" if before else "new"

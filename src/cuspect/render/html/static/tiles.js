@@ -51,6 +51,7 @@ class Tiles {
     const { root } = this.tree;
     const found = root.total ? `Matches: ${this.measure(root)}` : "Nothing matches";
     this.host.querySelector("output").value = this.test ? found : "Click to zoom";
+    this.host.querySelector(".picture").style.visibility = root.total ? "" : "hidden";
     this.zoom(root);
   }
 
@@ -135,7 +136,8 @@ class Tiles {
   }
 
   measure({ total }) {
-    return `${AMOUNTS[this.tree.view.unit](total)} (${digits((100 * total) / this.tree.whole, 1)}%)`;
+    const percent = (100 * total) / this.tree.whole;
+    return `${AMOUNTS[this.tree.view.unit](total)} (${percent < 0.1 ? "under 0.1" : digits(percent, 1)}%)`;
   }
 
   describe(node, { clientX, clientY }) {

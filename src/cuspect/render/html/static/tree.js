@@ -33,13 +33,13 @@ class Tree {
     if (members.length === 1) return this.node(members[0], parent);
     const name = `${digits(members.length)} smaller`;
     const colours = new Set(members.map((at) => this.view.colours[at]));
-    const colour = colours.size === 1 ? texts[[...colours][0]] : "frame";
+    const colour = colours.size === 1 ? texts[[...colours][0]] : "mixed";
     return { parent, name, colour, note: "", total: this.sum(members), members, isGroup: true };
   }
 
   /** A closed folder takes the colour of the most that it holds. */
   dominantColour(node) {
-    while (node.colour === "frame" && !node.isGroup && node.members.length) {
+    while (node.colour === "frame" && node.members.length) {
       const largest = node.members.reduce((a, b) => (this.totals[b] > this.totals[a] ? b : a));
       node = this.node(largest, node);
     }
