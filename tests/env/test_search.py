@@ -150,5 +150,5 @@ def test_a_damaged_library_is_refused_or_read(tmp_path_factory, changes):
         data[place] = value
     path.write_bytes(data)
     file = SharedObjects().usable(str(path))
-    wanted = file.tables.imports([RUNTIME]) if file else {}
+    wanted = file.tables.imports([RUNTIME], (b"cuda",)) if file else {}
     assert changes or (wanted, file.tables.exports) == ({"cudaFree": None}, {"use_cudaFree"})

@@ -9,6 +9,7 @@ from cuspect.env.loader.families import family_of
 
 # Every other library starts its symbols with its own name.
 _SYMBOL_PREFIXES = {"cudart": "cuda", "cuda": "cu", "nvidia": "nvml", "nvtoolsext": "nvtx"}
+_STARTS = (b"cu", b"nv", b"nccl", b"__cuda", b"__nv", b"_ZN5cudnn")
 _CUDA_SYMBOL = re.compile(
     r"(?:_ZNK?\d+|_*)(cu(?:[A-Z]|da|dnn|blas|fft|pti|rand|solver|sparse)\w*|(?:nv|nccl)\w*)"
 )
@@ -27,7 +28,7 @@ def unresolved_symbols(
     # NCCL, for one, has no symbol versions to say where a symbol belongs. Its name must tell.
     prefixes = {name: _prefix(name) for name in suppliers}
     wanted = {}
-    for symbol, source in file.tables.imports(suppliers).items():
+    for symbol, source in file.tables.imports(suppliers, _STARTS).items():
         if source is None and (match := _CUDA_SYMBOL.match(symbol)):
             source = next((name for name in suppliers if match[1].lower().startswith(prefixes[name])), None)
         if source:

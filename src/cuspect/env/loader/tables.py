@@ -13,7 +13,7 @@ from cuspect.binary.source import open_source
 from cuspect.errors import InputError
 
 _GLOBAL = 1
-_SECTION_FIELD = 3
+_INFO_BYTE, _SECTION_FIELD = 4, 3
 _HIDDEN_BIT = 0x8000
 _LONGEST_NAME = 4096
 _CHUNK, _OVERLAP = 1 << 20, 512
@@ -59,23 +59,25 @@ class Tables:
         names = self._contents(b".dynstr")
         return frozenset(_name(names, name) for name, _, _, section, _, _ in self._symbols() if section)
 
-    def imports(self, libraries: Collection[str]) -> dict[str, str | None]:
-        """The symbols wanted of these libraries, as their versions say, and those with no version to say."""
-        table, versions = self._table(), self._contents(b".gnu.version")
+    def imports(self, libraries: Collection[str], prefixes: tuple[bytes, ...]) -> dict[str, str | None]:
+        """The symbols whose versions name one of `libraries`, and unversioned ones with one of `prefixes`."""
+        table = self._table()
         if not table:
             return {}
-        # torch has 60,000 symbols with megabytes of names, and few of them are imports.
+        # torch has 150,000 symbols, and only hundreds are wanted. So the table is read by columns.
+        offsets = memoryview(table).cast("I")[:: elf.SYMBOL.size // 4]
         sections = memoryview(table).cast("H")[_SECTION_FIELD :: elf.SYMBOL.size // 2]
-        undefined = list(compress(range(len(sections)), map(not_, sections)))
+        size = 2 * len(sections)
+        versions = memoryview(self._contents(b".gnu.version")[:size].ljust(size, b"\0")).cast("H")
         names = self._contents(b".dynstr")
         needs = _version_sources(self._contents(b".gnu.version_r"))
         sources = {index: _name(names, file) for index, file in needs}
         wanted = {}
-        for index in undefined:
-            name, info, *_ = elf.SYMBOL.unpack_from(table, index * elf.SYMBOL.size)
-            source = sources.get(int.from_bytes(versions[2 * index : 2 * index + 2], "little") & ~_HIDDEN_BIT)
-            if info >> 4 == _GLOBAL and (source is None or source in libraries):
-                wanted[_name(names, name)] = source
+        for index in compress(range(len(sections)), map(not_, sections)):
+            source = sources.get(versions[index] & ~_HIDDEN_BIT)
+            fits = source in libraries if source else names.startswith(prefixes, offsets[index])
+            if fits and table[index * elf.SYMBOL.size + _INFO_BYTE] >> 4 == _GLOBAL:
+                wanted[_name(names, offsets[index])] = source
         return wanted
 
     def constant(self, wanted: Collection[str]) -> bytes:

@@ -87,13 +87,21 @@ def _read_python_record(record: str) -> Distribution:
 
 
 def _recorded_claims(record: str) -> Iterator[Claim]:
-    lines = read_if_present(f"{record}/RECORD").splitlines()
-    for line in (line for line in lines if ".so" in line or "/bin/" in line):
+    text = read_if_present(f"{record}/RECORD")
+    for line in dict.fromkeys(line for sign in (".so", "/bin/") for line in _lines_holding(text, sign)):
         path, digest, size, *_ = *next(csv.reader([line.replace("\0", "")[:5000]])), "", ""
         if _NATIVE_FILE.search(path):
             place = os.path.normpath(os.path.join(os.path.dirname(record), path))
             sha256 = digest.removeprefix("sha256=").rstrip("=") if digest.startswith("sha256=") else ""
             yield Claim(place, int(size) if size.isdecimal() else None, sha256)
+
+
+def _lines_holding(text: str, sign: str) -> Iterator[str]:
+    """Much faster than splitting, since records run to thousands of lines and few are native files."""
+    end = 0
+    while (place := text.find(sign, end)) >= 0:
+        end = text.find("\n", place) + 1 or len(text)
+        yield text[text.rfind("\n", 0, place) + 1 : end].rstrip()
 
 
 def _conda_packages(prefix: str) -> Iterator[Distribution]:
