@@ -17,12 +17,12 @@ _EXPORTS = {
     "binary.listing": ("Listing", "list_device_code"),
     "check.api": ("check_binaries",),
     "check.results": ("CheckReport",),
-    "codes": ("explain_codes",),
+    "codes": ("Explained", "explain_codes"),
     "env.api": ("inspect_environment",),
     "env.diff": ("EnvDiff", "diff_environments"),
     "env.hardware": ("local_hardware", "reported_hardware"),
     "env.report": ("EnvReport",),
-    "env.saved": ("load_report",),
+    "env.saved": ("load_report", "parse_report"),
     "errors": ("CuspectError", "InputError", "LimitError", "UsageError"),
     "findings": ("Finding", "exit_status"),
     "github.comment": ("Comment", "post_comment"),
@@ -31,6 +31,8 @@ _EXPORTS = {
     "github.triage": ("Triage", "triage_issue"),
     "lint.repository": ("LintReport", "lint_target_lists"),
     "plain": ("to_json",),
+    "render.bench_comment": ("bench_comment",),
+    "render.html.page": ("to_html",),
     "size.api": ("measure_size",),
     "size.results": ("SizeReport",),
     "trace.bench.combine": ("combine_results",),
@@ -43,6 +45,7 @@ _EXPORTS = {
     "trace.record.recording": ("Recording", "record_build"),
     "trace.report": ("report_traces",),
     "trace.results": ("TraceReport",),
+    "trace.slices.spec": ("SliceOptions",),
 }
 
 TYPE_CHECKING = False
@@ -64,6 +67,7 @@ if TYPE_CHECKING:
     from cuspect.binary.listing import list_device_code as list_device_code
     from cuspect.check.api import check_binaries as check_binaries
     from cuspect.check.results import CheckReport as CheckReport
+    from cuspect.codes import Explained as Explained
     from cuspect.codes import explain_codes as explain_codes
     from cuspect.env.api import inspect_environment as inspect_environment
     from cuspect.env.diff import EnvDiff as EnvDiff
@@ -72,6 +76,7 @@ if TYPE_CHECKING:
     from cuspect.env.hardware import reported_hardware as reported_hardware
     from cuspect.env.report import EnvReport as EnvReport
     from cuspect.env.saved import load_report as load_report
+    from cuspect.env.saved import parse_report as parse_report
     from cuspect.errors import CuspectError as CuspectError
     from cuspect.errors import InputError as InputError
     from cuspect.errors import LimitError as LimitError
@@ -89,6 +94,8 @@ if TYPE_CHECKING:
     from cuspect.lint.repository import LintReport as LintReport
     from cuspect.lint.repository import lint_target_lists as lint_target_lists
     from cuspect.plain import to_json as to_json
+    from cuspect.render.bench_comment import bench_comment as bench_comment
+    from cuspect.render.html.page import to_html as to_html
     from cuspect.size.api import measure_size as measure_size
     from cuspect.size.results import SizeReport as SizeReport
     from cuspect.trace.bench.combine import combine_results as combine_results
@@ -105,6 +112,7 @@ if TYPE_CHECKING:
     from cuspect.trace.record.recording import record_build as record_build
     from cuspect.trace.report import report_traces as report_traces
     from cuspect.trace.results import TraceReport as TraceReport
+    from cuspect.trace.slices.spec import SliceOptions as SliceOptions
 else:
     __all__ = [name for names in _EXPORTS.values() for name in names]
 

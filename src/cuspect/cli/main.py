@@ -1,6 +1,7 @@
 """The `cuspect` command: finds the subcommand, runs it and turns failures into exit codes."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -14,8 +15,12 @@ from cuspect.render.wording import printable
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Results are many small objects without cycles, on which the collector only wastes time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         try:
