@@ -2,14 +2,17 @@
 
 import re
 
-_BRACKET = re.compile(r"[<>(){}]")
-_ANONYMOUS = "(anonymous namespace)"
+_ANONYMOUS = re.compile(r"<unnamed>::|\(anonymous namespace\)::")
+# In `operator<<int>` the second bracket opens the template arguments.
+_TOKEN = re.compile(r"\boperator ?(?:\(\)|<=>|<<=?(?!\w)|>>=?|[<>]=?|->\*?)|->|[<>()]")
+_PLAIN_START = re.compile(r"_ZL?(N?)")
+_LENGTH = re.compile(r"L?([1-9]\d{0,3})")
 _STATIC_PREFIX = re.compile(r"^__nv_static_(\d{1,4})_")
 _VERSIONED = r"(?:THRUST|CUB|_V)_\d{6}|_INTERNAL_|_GLOBAL__N_"
 _UNSTABLE_NAMESPACE = re.compile(rf"\b(?:(?:{_VERSIONED})\w*|__\d+|__version_bump_\w+)::")
 _UNSTABLE_COMPONENT = re.compile(rf"([1-9]\d{{1,2}})(?={_VERSIONED})")
-# Looking for these first is far quicker than the pattern on the long names that have none.
-_UNSTABLE_MARKS = ("THRUST_", "CUB_", "_V_", "_INTERNAL_", "__")
+# Far quicker than the pattern above on the long names that have no such namespace.
+_UNSTABLE_HINT = re.compile(r"_(?:\d{6}|_\d|_version_bump|INTERNAL_|GLOBAL__N_)")
 # The demangler recurses once for each level of nesting, and real names stay far below this.
 _LONGEST_SYMBOL = 1 << 15
 
@@ -28,8 +31,7 @@ def fold(text: str) -> str:
     """Drop namespaces that carry a library version, a list of architectures or a per-run number."""
     text = _without_static_prefix(text)
     if not text.startswith("_Z"):
-        has_any = any(mark in text for mark in _UNSTABLE_MARKS)
-        return _UNSTABLE_NAMESPACE.sub("", text) if has_any else text
+        return _UNSTABLE_NAMESPACE.sub("", text) if _UNSTABLE_HINT.search(text) else text
     pieces, position = [], 0
     while component := _UNSTABLE_COMPONENT.search(text, position):
         pieces.append(text[position : component.start()])
@@ -43,24 +45,40 @@ def _without_static_prefix(symbol: str) -> str:
     return symbol[static.end() + int(static[1]) + 1 :] if static else symbol
 
 
-def template_family(name: str) -> str:
-    """A demangled name without return type, template arguments and parameters."""
-    name = name.replace(_ANONYMOUS + "::", "")
+def qualified_name(signature: str) -> str:
+    """`ns::box<int>::get<2>(int) const` without its arguments and parameters: `ns::box::get`."""
+    signature = _ANONYMOUS.sub("", signature)
     outside, depth, start = [], 0, 0
-    for bracket in _BRACKET.finditer(name):
-        if bracket[0] in "<({":
+    for token in _TOKEN.finditer(signature):
+        if token[0] in "<(":
             if depth == 0:
-                outside.append(name[start : bracket.start()])
+                outside.append(signature[start : token.start()])
             depth += 1
-        elif depth:
+        elif token[0] in ">)" and depth:
             depth -= 1
-            start = bracket.end()
-    if depth == 0:
-        outside.append(name[start:])
-    words = "".join(outside).removesuffix(" const").split()
-    return words[-1] if words else name
+            start = token.end()
+            if depth == 0 and not signature.startswith("::", start):
+                return "".join(outside) or signature
+    return "".join(outside) + ("" if depth else signature[start:]) or signature
 
 
 def short_name(symbol: str) -> str:
-    """What a person would call the kernel: `at::native::reduce_kernel`."""
-    return fold(template_family(demangle(symbol)))
+    """What a person would call the kernel, which is also its template family: `at::native::reduce_kernel`."""
+    symbol = _without_static_prefix(symbol)
+    if parts := _leading_names(symbol):
+        return fold("::".join(parts))
+    words = qualified_name(demangle(symbol)).split()
+    return fold(words[-1]) if words else symbol
+
+
+def _leading_names(symbol: str) -> list[str]:
+    """A free function's name stands first and in plain words, so most need no demangling."""
+    start = _PLAIN_START.match(symbol)
+    if start is None:
+        return []
+    parts: list[str] = []
+    position = start.end()
+    while (length := _LENGTH.match(symbol, position)) and (start[1] or not parts):
+        position = length.end() + int(length[1])
+        parts.append(symbol[length.end() : position])
+    return parts if not start[1] or symbol.startswith(("I", "E"), position) else []

@@ -4,7 +4,7 @@ from collections import Counter
 
 from cuspect.arch.targets import Capability, Target
 from cuspect.check.results import CheckedFile, CheckReport, GpuSummary, GpuVerdict
-from cuspect.names import template_family
+from cuspect.names import qualified_name
 from cuspect.size.results import (
     FamilySize,
     FileSize,
@@ -43,7 +43,7 @@ SM_90 = Target("sass", HOPPER, "")
 def size_report(kernels):
     """`kernels` are (path, name, bytes). Each file has 1,000 bytes of host code besides."""
     rows = tuple(
-        KernelSize(name, name, template_family(name), path, size, size, (KernelImage(SM_90, size, 32, 0, 1),))
+        KernelSize(name, name, qualified_name(name), path, size, size, (KernelImage(SM_90, size, 32, 0, 1),))
         for path, name, size in sorted(kernels, key=lambda kernel: -kernel[2])
     )
     by_path, by_family, members = Counter(), Counter(), Counter(row.family for row in rows)

@@ -147,3 +147,15 @@ def test_sizes_as_people_type_them(text, amount):
 def test_unclear_sizes_are_refused(text):
     with pytest.raises(UsageError):
         parse_limit(text, "--max-size")
+
+
+def test_a_name_that_doubles_again_and_again_stays_mangled(cuda):
+    source = f"__global__ void {'k' * 400}(int*) {{}}"
+    data = cuda.compile("80", mode="-cubin", source=source).read_bytes()
+    bomb = "_Z1f1aIiiE" + "".join(
+        f"S_IS{digit}_S{digit}_E" for digit in "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+    )
+    symbol = re.search(rb"_Z400k+\w+", data)[0]
+    path = saved(cuda.directory / "bomb.cubin", data.replace(symbol, bomb.encode().ljust(len(symbol), b"i")))
+    [kernel] = measure_size(path).kernels
+    assert (kernel.name[: len(bomb)], kernel.family) == (bomb, "f")

@@ -2,9 +2,8 @@ import math
 
 import pytest
 
-from cuspect.names import fold, short_name
+from cuspect.names import fold, qualified_name, short_name
 from cuspect.trace.compare.repeats import tail_probability
-from cuspect.trace.keys import qualified_name
 from cuspect.trace.paths import Place, include_name, match_paths
 
 

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from cuspect.arch.targets import Capability, Target
@@ -45,19 +44,19 @@ def read_target(data: bytes) -> Target:
     if command := re.search(rb"-arch[ =]sm_%d([af]?)\b" % arch, content(b".note.nv.tkinfo")):
         suffix = command[1].decode()
     else:
-        marked = (_COMPAT_SUFFIX_A, 1, b"") in read_records(content(b".nv.compat"))
+        marked = _is_marked_specific(content(b".nv.compat"))
         suffix = "a" if marked or header.flags & _NEW_SUFFIX_A else ""
     return Target("sass", Capability.of(arch), suffix)
 
 
-def read_records(data: bytes) -> Iterator[tuple[int, int, bytes]]:
-    """The attribute, value and data of each record in `.nv.info` or `.nv.compat`."""
+def _is_marked_specific(compat: bytes) -> bool:
     position = 0
-    while position + _RECORD.size <= len(data):
-        form, attribute, value = _RECORD.unpack_from(data, position)
-        start = position + _RECORD.size
-        position = start + value if form == _RECORD_WITH_DATA else start
-        yield attribute, value, data[start:position]
+    while position + _RECORD.size <= len(compat):
+        form, attribute, value = _RECORD.unpack_from(compat, position)
+        if attribute == _COMPAT_SUFFIX_A:
+            return bool(value == 1)
+        position += _RECORD.size + (value if form == _RECORD_WITH_DATA else 0)
+    return False
 
 
 def find_maker(head: bytes, header: elf.Header) -> Maker | None:

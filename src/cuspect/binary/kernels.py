@@ -1,16 +1,18 @@
 """The kernels of one image, with their size and the resources that they use."""
 
+import re
 import struct
 from typing import NamedTuple
 
 from cuspect.arch.targets import Kind
-from cuspect.binary import cubin, elf, ptx
+from cuspect.binary import elf, ptx
 from cuspect.binary.source import Source
 from cuspect.errors import InputError
 
 _FUNCTION = 2
 _KERNEL_FLAG = 0x10
-_REGISTER_COUNT = 0x2F
+# The record of attribute 0x2F, whose eight bytes are a symbol's index and its registers.
+_REGISTER_RECORD = re.compile(rb"(?s)\x04\x2f\x08\x00(.{8})")
 _INDEX_ELSEWHERE = 0xFFFF
 _SHT_SYMTAB_SHNDX = 18
 _SHARED_PREFIX = b".nv.shared."
@@ -51,9 +53,7 @@ def _in_cubin(source: Source, known: dict[bytes, bytes]) -> list[KernelCode]:
         return []
     strings = content(sections[symbols[4]])
     info = next((content(row) for row in sections if names.startswith(b".nv.info\0", row[0])), b"")
-    registers = dict(
-        _PAIR.unpack(data) for key, _, data in cubin.read_records(info) if key == _REGISTER_COUNT
-    )
+    registers = dict(map(_PAIR.unpack, _REGISTER_RECORD.findall(info)))
     shared_names = _Strings(names)
     shared = {
         shared_names.at(row[0] + len(_SHARED_PREFIX)): row[3]

@@ -31,8 +31,8 @@ def defines_functions(text: bytes) -> bool:
 
 
 def kernel_spans(text: bytes) -> list[tuple[bytes, int]]:
-    """Each kernel with the length of its text, up to the brace that closes it in the first column."""
+    """Each kernel with the length of its text, up to the last closing brace before the next."""
     matches = list(re.finditer(_ENTRY, text))
     limits = [match.start() for match in matches[1:]] + [len(text)]
-    ends = [text.find(b"\n}", match.end(), limit) for match, limit in zip(matches, limits, strict=False)]
+    ends = [text.rfind(b"\n}", match.end(), limit) for match, limit in zip(matches, limits, strict=False)]
     return [(match[1], end + 2 - match.start()) for match, end in zip(matches, ends, strict=True) if end >= 0]

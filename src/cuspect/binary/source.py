@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 from cuspect.errors import InputError
@@ -59,11 +60,25 @@ class Source:
         window = _FIRST_WINDOW
         while end - start >= len(needle):
             data = self.read(start, min(window, end - start), "the file")
-            if (position := data.find(needle)) >= 0:
+            if (position := _find(data, needle)) >= 0:
                 return start + position
             start += len(data) - len(needle) + 1
             window = min(window * 16, _LARGEST_WINDOW)
         return -1
+
+
+def _find(data: bytes, needle: bytes) -> int:
+    if len(data) < _LARGEST_WINDOW or _memmem()(data, len(data), needle, len(needle)):
+        return data.find(needle)
+    return -1
+
+
+@cache
+def _memmem() -> Callable[[bytes, int, bytes, int], int | None]:
+    """The C library rules out a window four times faster than `bytes.find`."""
+    from ctypes import CDLL, CFUNCTYPE, c_char_p, c_size_t, c_void_p
+
+    return CFUNCTYPE(c_void_p, c_char_p, c_size_t, c_char_p, c_size_t)(("memmem", CDLL(None)))
 
 
 class SourceFile(io.RawIOBase):

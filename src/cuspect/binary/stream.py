@@ -35,10 +35,15 @@ class Stream:
     """Keeps the latest bytes. Reading further back decodes again from the start."""
 
     def __init__(self, start: Callable[[], Reader], budget: Budget, size: int = sys.maxsize) -> None:
-        self.source = Source(self._fetch, size, seekable=False)
+        self._size = size
         self._start = start
         self._budget = budget
         self._rewind()
+
+    @property
+    def source(self) -> Source:
+        # Not kept, since a reference cycle would hold the buffers until the next collection.
+        return Source(self._fetch, self._size, seekable=False)
 
     def finish(self) -> None:
         """Decode to the end, where the checksum is."""

@@ -2,11 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from operator import itemgetter
 from typing import TypeVar
 
 from cuspect.arch.gpus import known_gpus
 from cuspect.arch.targets import Capability, Target
-from cuspect.names import demangle, fold, template_family
+from cuspect.names import short_name
+from cuspect.size.demangling import demangling
 from cuspect.size.results import (
     FamilySize,
     FileSize,
@@ -16,7 +19,7 @@ from cuspect.size.results import (
     SizeReport,
     TargetSize,
 )
-from cuspect.size.weighing import WeighedImage, Weights
+from cuspect.size.weighing import Weights
 
 Row = TypeVar("Row", FileSize, KindSize, TargetSize, FamilySize, KernelSize)
 
@@ -24,7 +27,7 @@ Row = TypeVar("Row", FileSize, KindSize, TargetSize, FamilySize, KernelSize)
 def add_up(binaries: Sequence[Weights], disk_by_root: dict[str, int]) -> SizeReport:
     """`disk_by_root` has the size of every file on disk, whether or not it holds a binary."""
     files = []
-    kernels: list[KernelSize] = []
+    scales = []
     by_target: dict[Target, list[tuple[float, int]]] = defaultdict(list)
     for weights, disk in zip(binaries, _disk_of_files(binaries, disk_by_root), strict=True):
         images = [image for container in weights.containers for image in container]
@@ -36,9 +39,10 @@ def add_up(binaries: Sequence[Weights], disk_by_root: dict[str, int]) -> SizeRep
         files.append(
             FileSize(weights.binary.path, disk, weights.binary.size, round(estimate * scale), uncompressed)
         )
-        kernels += _kernels(weights.binary.path, images, scale)
+        scales.append(scale)
         for image in images:
             by_target[image.target].append((image.disk * scale, image.uncompressed))
+    kernels = _named_kernels(binaries, scales)
     needs = _needs(binaries)
     targets = [
         TargetSize(
@@ -86,10 +90,19 @@ def _root(path: str, disk_by_root: dict[str, int]) -> str:
     return path
 
 
-def _kernels(path: str, images: Iterable[WeighedImage], scale: float) -> Iterator[KernelSize]:
+def _named_kernels(binaries: Sequence[Weights], scales: Sequence[float]) -> list[KernelSize]:
+    symbols = [symbol.decode(errors="replace") for weights in binaries for symbol in weights.symbols]
+    with demangling(symbols) as names:
+        kernels = [kernel for pair in zip(binaries, scales, strict=True) for kernel in _kernels(*pair)]
+        name_of = dict(zip(symbols, names(), strict=True))
+    return [KernelSize(name_of[kernel.symbol], *kernel[1:]) for kernel in kernels]
+
+
+def _kernels(weights: Weights, scale: float) -> Iterator[KernelSize]:
+    path = weights.binary.path
     builds: dict[bytes, list[tuple[Target, int, int | None, int | None]]] = defaultdict(list)
     disk: dict[bytes, float] = defaultdict(float)
-    for image in images:
+    for image in chain.from_iterable(weights.containers):
         # Names, constants and tables are spread over the kernels in proportion to their code.
         disk_per_byte = image.disk * scale / (sum(kernel.size for kernel in image.kernels) or 1)
         for symbol, size, registers, shared in image.kernels:
@@ -97,12 +110,10 @@ def _kernels(path: str, images: Iterable[WeighedImage], scale: float) -> Iterato
             disk[symbol] += size * disk_per_byte
     for symbol, rows in builds.items():
         text = symbol.decode(errors="replace")
-        name = fold(demangle(text))
-        rows.sort(key=lambda row: row[:2])
-        found = tuple(KernelImage(*row, copies) for row, copies in Counter(rows).items())
-        yield KernelSize(
-            name, text, template_family(name), path, round(disk[symbol]), sum(row[1] for row in rows), found
-        )
+        rows.sort(key=itemgetter(0, 1))
+        found = tuple([KernelImage(*row, copies) for row, copies in Counter(rows).items()])
+        code = sum(map(itemgetter(1), rows))
+        yield KernelSize(text, text, short_name(text), path, round(disk[symbol]), code, found)
 
 
 def _families(kernels: Iterable[KernelSize]) -> Iterator[FamilySize]:

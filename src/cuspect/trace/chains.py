@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cuspect.names import fold
+from cuspect.names import fold, qualified_name
 from cuspect.trace.events import PHASES
-from cuspect.trace.keys import qualified_name
 from cuspect.trace.numbering import Integers, Numbering
 from cuspect.trace.profile import Profile, phase_numbers
 from cuspect.trace.results import CallNode, Chain, Why

@@ -3,34 +3,14 @@
 import re
 from functools import lru_cache
 
-from cuspect.names import demangle, fold
+from cuspect.names import demangle, fold, qualified_name
 
 _RUN_NUMBER = re.compile(r"_INTERNAL_\w{1,300}?_[0-9a-f]{8}_\d")
-_ANONYMOUS = re.compile(r"<unnamed>::|\(anonymous namespace\)::")
-# In `operator<<int>` the second bracket opens the template arguments.
-_TOKEN = re.compile(r"\boperator ?(?:\(\)|<=>|<<=?(?!\w)|>>=?|[<>]=?|->\*?)|->|[<>()]")
 
 
 def has_run_number(symbol: str) -> bool:
     """Whether the symbol's internal namespace ends in a number that differs on every run."""
     return bool(_RUN_NUMBER.search(symbol))
-
-
-def qualified_name(signature: str) -> str:
-    """`ns::box<int>::get<2>(int) const` without its arguments and parameters: `ns::box::get`."""
-    signature = _ANONYMOUS.sub("", signature)
-    outside, depth, start = [], 0, 0
-    for token in _TOKEN.finditer(signature):
-        if token[0] in "<(":
-            if depth == 0:
-                outside.append(signature[start : token.start()])
-            depth += 1
-        elif token[0] in ">)" and depth:
-            depth -= 1
-            start = token.end()
-            if depth == 0 and not signature.startswith("::", start):
-                return "".join(outside) or signature
-    return "".join(outside) + ("" if depth else signature[start:]) or signature
 
 
 def primary_templates(event: str, details: list[str]) -> list[str]:

@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
-from cuspect.names import fold, short_name
+from cuspect.names import fold, qualified_name, short_name
 from cuspect.trace.events import KINDS, Kind
-from cuspect.trace.keys import primary_templates, qualified_name, template_name
+from cuspect.trace.keys import primary_templates, template_name
 from cuspect.trace.numbering import Integers, Numbering, joined
 from cuspect.trace.paths import Place
 from cuspect.trace.read.batch import Batch

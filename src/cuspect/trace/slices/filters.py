@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from cuspect.errors import UsageError
+from cuspect.names import qualified_name
 from cuspect.trace import events
-from cuspect.trace.keys import qualified_name
 
 TOTAL_EVENT = "Total Compilation Time"
 CCCL_SCOPE = r"(^|[^A-Za-z0-9_:])(?:::)?(?:cuda|thrust|cub|cccl)::"
