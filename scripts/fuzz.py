@@ -1,0 +1,118 @@
+"""Fuzz one of cuspect's parsers with atheris: `python scripts/fuzz.py TARGET [libFuzzer options]`.
+
+A parser may raise only cuspect's own errors, and an input gets 5 seconds and 1 GB. An input that
+fails is saved in the current directory. Needs the `test` extra and `pip install atheris`.
+"""
+
+import io
+import struct
+import sys
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import atheris
+
+with atheris.instrument_imports(include=["cuspect"]):
+    from cuspect.arch.dialects import DIALECTS, parse_list
+    from cuspect.arch.lists import parse_target_list
+    from cuspect.binary import fatbin, tars, zips  # noqa: F401 (imported late otherwise, and so not traced)
+    from cuspect.check.api import check_binaries
+    from cuspect.env.loader.cache import parse_cache
+    from cuspect.env.saved import parse_report
+    from cuspect.errors import CuspectError
+    from cuspect.github.assessment import assess
+    from cuspect.github.event import Issue
+    from cuspect.github.forms import parse_form
+    from cuspect.github.lint import lint_form_text
+    from cuspect.size.api import measure_size
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+FORMS = sorted((REPOSITORY / ".github" / "ISSUE_TEMPLATE").glob("*.yml"))
+REPORTS = sorted((REPOSITORY / "tests" / "data" / "env" / "saved").iterdir())
+CAPS = ["-timeout=5", "-rss_limit_mb=1024", "-malloc_limit_mb=1024", "-max_total_time=60"]
+BINARY_TARGETS = ("elf", "pe", "ar", "fatbin", "cubin", "ptx", "zip", "tar")
+
+Parser = Callable[[bytes], object]
+
+
+def binary_seeds(scratch: Path) -> Iterator[tuple[str, bytes]]:
+    sys.path.insert(0, str(REPOSITORY))
+    from tests.builds import Builder
+
+    cuda = Builder(scratch)
+    yield from (("elf", cuda.h100_case(number).read_bytes()) for number in (33, 49, 68, 71))
+    for flags in ("", "--concat -lineinfo", "--compress-mode=none", "--compress-mode=speed -rdc=true"):
+        yield "fatbin", (container := cuda.compile(f"80 90a ptx90 {flags}", mode="-fatbin").read_bytes())
+    head = b"MZ".ljust(0x3C, b"\0") + struct.pack("<I4sHH12xHH", 0x40, b"PE\0\0", 0x8664, 1, 0, 0)
+    yield "pe", head + struct.pack("<8s8xII12xI", b".nv_fatb", len(container), 128, 0) + container
+    yield from (("cubin", cuda.compile(target, mode="-cubin").read_bytes()) for target in ("80", "100f"))
+    yield "ptx", cuda.compile("ptx90a", mode="-ptx").read_bytes()
+    yield "ar", cuda.archive(cuda.compile("80", "a_member_with_a_long_name")).read_bytes()
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(buffer := io.BytesIO(), "w", method) as archive:
+            archive.writestr("k.fatbin", container)
+        yield "zip", buffer.getvalue()
+    for mode in ("w", "w:gz"):
+        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode=mode) as archive:
+            archive.add(cuda.compile("80", mode="-fatbin"), "k.fatbin")
+        yield "tar", buffer.getvalue()
+
+
+def binary_target(name: str, scratch: Path) -> tuple[Parser, list[bytes]]:
+    def parse(data: bytes) -> None:
+        (path := scratch / "input").write_bytes(data)
+        check_binaries(path, gpus="H100", driver="580", arch="9.0")
+        measure_size(path)
+
+    return parse, [seed for kind, seed in binary_seeds(scratch) if kind == name]
+
+
+def parse_in_every_dialect(text: str) -> None:
+    for dialect in DIALECTS:
+        with suppress(CuspectError):
+            parse_list(text, dialect)
+    parse_target_list(text)
+
+
+def on_text(parse: Callable[[str], object]) -> Parser:
+    return lambda data: parse(data.decode(errors="replace"))
+
+
+def other_targets() -> dict[str, tuple[Parser, list[bytes]]]:
+    reports = [path.read_bytes() for path in REPORTS]
+    forms = [parse_form(path.read_text()) for path in FORMS]
+    issues = [f"### {field.label}\n\n".encode() + reports[0] for form in forms for field in form.questions]
+    lists = [b"8.0;9.0a+PTX Hopper", b"80-real;90a", b"-gencode arch=compute_80,code=[sm_80,compute_80]"]
+    return {
+        "ld-cache": (parse_cache, [Path("/etc/ld.so.cache").read_bytes()]),
+        "target-list": (on_text(parse_in_every_dialect), lists),
+        "report": (on_text(parse_report), reports),
+        "form": (on_text(lint_form_text), [path.read_bytes() for path in FORMS]),
+        "issue": (on_text(lambda text: assess(Issue(number=1, title="A bug", body=text), forms)), issues),
+    }
+
+
+def main() -> None:
+    others = other_targets()
+    if len(sys.argv) < 2 or (name := sys.argv[1]) not in (*BINARY_TARGETS, *others):
+        raise SystemExit(f"{__doc__}\nTargets: {', '.join([*BINARY_TARGETS, *others])}")
+    with TemporaryDirectory(prefix="cuspect-fuzz-") as directory:
+        parse, seeds = others.get(name) or binary_target(name, Path(directory))
+        (corpus := Path(directory, "corpus")).mkdir()
+        for number, seed in enumerate(seeds):
+            (corpus / str(number)).write_bytes(seed)
+
+        def try_one(data: bytes) -> None:
+            with suppress(CuspectError):
+                parse(data)
+
+        atheris.Setup([sys.argv[0], str(corpus), *CAPS, *sys.argv[2:]], try_one)
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
