@@ -90,6 +90,8 @@ def _record(kind: type, definitions: dict[str, Schema]) -> Schema:
 
 def _schema(hint: Any, definitions: dict[str, Schema]) -> Schema:
     origin, arguments = get_origin(hint), get_args(hint)
+    if isinstance(hint, str):  # Python 3.10 leaves a tree's reference to itself unresolved
+        return {"$ref": next(f"#/$defs/{name}" for name in definitions if name.endswith(f".{hint}"))}
     if hint in _SCALARS:
         return {"type": _SCALARS[hint]}
     if origin is Literal:
