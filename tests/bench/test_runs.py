@@ -14,7 +14,7 @@ from cuspect.trace.bench.run import run_benchmarks
 from cuspect.trace.report import report_traces
 from tests.bench.projects import BUILD, SOURCE, Raw, Repository, header
 from tests.record.builds import codes, is_running, listing, stand_in, wait_for, write
-from tests.support import CUDA_HOME, cuspect
+from tests.support import CUDA_HOME, cuspect, cuspect_json
 
 SLICE = '[{id="t", title="T", filter="all", timing="inclusive", sort="total", top=3, threshold=0}]'
 
@@ -43,6 +43,27 @@ def test_an_uncommitted_slowdown_is_caught_and_the_repository_is_untouched(repos
     assert [change["unit"] for change in result["diff"]["regressions"]] == ["k.cu"]
     comment = cuspect("trace", "combine", "../out")
     assert (comment.returncode, "| default | regressed | 1 | 1 |" in comment.stdout) == (1, True)
+    assert [job["verdict"] for job in cuspect_json("trace", "combine", "../out")["jobs"]] == ["regressed"]
+
+
+def test_a_directory_of_the_project_is_not_taken_for_results(repository):
+    repository.configure(id="tests", build=BUILD)
+    repository.write({"tests/result.json": "[1]", "tests/slices/summary.json": "{}"})
+    before = repository.state()
+    done = cuspect("trace", "bench", "-o", ".")
+    assert (done.returncode, "not a benchmark's results" in done.stderr) == (2, True)
+    assert repository.state() == before
+
+
+def test_a_second_run_removes_only_what_the_first_wrote(repository):
+    repository.configure(build=BUILD, slices=Raw(SLICE))
+    bench()
+    write({"notes.txt": "", "slices/plot.png": ""}, Path("../out/default"))
+    repository.configure(build="true")
+    document = cuspect_json("trace", "bench", "-o", "../out")
+    assert [benchmark["verdict"] for benchmark in document["benchmarks"]] == ["failed"]
+    kept = ["baseline.log", "current.log", "notes.txt", "result.json", "slices/plot.png"]
+    assert listing("../out/default") == kept
 
 
 def test_a_baseline_is_reused_until_something_that_it_depends_on_changes(repository, tmp_path, monkeypatch):

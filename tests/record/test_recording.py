@@ -72,6 +72,20 @@ def test_a_new_recording_replaces_the_old_one_and_nothing_else():
     assert Path("traces/package.json").read_text() == "{}"
 
 
+def test_a_recording_spares_those_below_it_and_files_named_like_its_own():
+    nvcc = stand_in()
+    mine = {"tsconfig.json": "{}", "tsconfig.compile.json": '{"extends": 1}', "b.o.compile.json": "// mine"}
+    write(mine, Path("traces"))
+    record_build([nvcc, "-c", "a.cu"], "traces/baseline")
+    before = {name: Path("traces", name).read_text() for name in listing("traces")}
+
+    for _ in range(2):
+        recording = record_build([nvcc, "-c", "b.cu"], "traces")
+
+    assert (names(recording), codes(recording)) == (["b.o~2"], ["stale-traces"])
+    assert {name: Path("traces", name).read_text() for name in before} == before
+
+
 def test_append_updates_what_was_rebuilt_and_keeps_the_rest():
     nvcc = stand_in()
     record_build(f"{nvcc} -c a.cu && {nvcc} -c b.cu", "traces")

@@ -4,16 +4,9 @@ import pytest
 
 from cuspect.errors import InputError, UsageError
 from cuspect.trace.diff import diff_traces
-from cuspect.trace.digest import (
-    digest_trace,
-    digest_traces,
-    header_paths,
-    load_digest,
-    merge_digests,
-    save_digest,
-)
+from cuspect.trace.digest import digest_traces, header_paths, load_digest
 from cuspect.trace.report import report_traces
-from tests.support import cuspect
+from tests.support import cuspect, cuspect_json
 from tests.trace.made import TRACES, codes, write_sidecar, write_unit
 
 SLICES = TRACES / "slices.json"
@@ -38,16 +31,17 @@ def test_shards_merge(golden, tmp_path):
     shards = [digest_traces(golden / "current" / name, tmp_path / name).path for name in ("lib", "kernels")]
     expected = report_traces([golden / "current/lib", golden / "current/kernels"], top=None)
     assert report_traces(shards, top=None) == expected
+    (tmp_path / "metadata.json").write_text("{}")
     assert report_traces(tmp_path, top=None) == expected
     assert digest_traces(shards, shards[0]).unit_count == 6
     assert report_traces(shards[0], top=None) == expected
 
 
 def test_shards_that_share_a_name_lose_nothing(tmp_path):
-    units = [
-        digest_trace(write_unit(tmp_path / name / "main.o.json", source=f"/{name}.cu")) for name in "abc"
-    ]
-    save_digest(merge_digests(merge_digests(units[:2]), units[2:]), tmp_path / "all")
+    shards = [write_unit(tmp_path / name / "main.o.json", source=f"/{name}.cu").parent for name in "abc"]
+    digest_traces(shards[:2], tmp_path / "two")
+    document = cuspect_json("trace", "digest", tmp_path / "two", shards[2], "-o", tmp_path / "all")
+    assert document["unit_count"] == 3
     names = [(unit.facts.name, unit.facts.source) for unit in load_digest(tmp_path / "all")]
     assert names == [("main.o", "/a.cu"), ("main.o~2", "/b.cu"), ("main.o~3", "/c.cu")]
 

@@ -127,6 +127,16 @@ def test_inputs_that_hold_no_trace_are_errors(golden, tmp_path):
         assert (done.returncode, complaint in done.stderr) == (2, True), done.stderr
 
 
+def test_only_a_trace_s_sidecar_must_be_readable(tmp_path):
+    write_unit(tmp_path / "unit.json")
+    for name in ("tsconfig.json", "tsconfig.compile.json"):
+        (tmp_path / name).write_text("{}")
+    assert report_traces(tmp_path).findings == ()
+    (tmp_path / "unit.compile.json").write_text("{}")
+    with pytest.raises(InputError, match=r"unit\.compile\.json"):
+        report_traces(tmp_path)
+
+
 def test_the_sidecar_places_relative_paths_and_tells_of_failure(tmp_path):
     good = write_unit(tmp_path / "good.json", headers=[("../include/a.h", 9000)], source="../lib/a.cu")
     write_sidecar(good, directory="/project/out", root="/project")

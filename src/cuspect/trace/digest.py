@@ -1,13 +1,9 @@
 """Digests: small files that stand for directories of traces."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
-
-import msgspec
 
 from cuspect.errors import UsageError
 from cuspect.files import StrPath
@@ -32,7 +28,6 @@ from cuspect.trace.read.sources import (
     file_source,
     find_sources,
     no_traces,
-    rename_if_seen,
 )
 from cuspect.trace.read.stream import Stream, skipped_finding
 
@@ -70,23 +65,9 @@ def digest_traces(
     return DigestSummary(os.fspath(output), len(usable), os.path.getsize(output), sort_findings(findings))
 
 
-def digest_trace(trace: StrPath, name: str | None = None) -> UnitDigest | None:
-    """Digest one trace file, with its sidecar if it has one. None if the file is no trace.
-
-    `name` is the trace's path within its build. The result's `facts` tell the source and the compiler,
-    and `facts.problem` why a broken trace has no events.
-    """
-    path = os.fspath(trace)
-    return _digest(file_source(path, name or os.path.basename(path)))
-
-
-def merge_digests(*digests: Iterable[UnitDigest]) -> Iterator[UnitDigest]:
-    """The units of all shards. A name that is taken gets `~2`."""
-    seen: Counter[str] = Counter()
-    for unit in chain(*digests):
-        facts = msgspec.structs.replace(unit.facts)
-        rename_if_seen(facts, seen)
-        yield UnitDigest(facts, unit.blocks)
+def digest_trace(trace: Path) -> UnitDigest | None:
+    """Digest one trace file, with its sidecar if it has one. None if the file is no trace."""
+    return _digest(file_source(str(trace), trace.name))
 
 
 def save_digest(units: Iterable[UnitDigest], path: StrPath) -> None:

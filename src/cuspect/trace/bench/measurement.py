@@ -6,13 +6,12 @@ from pathlib import Path
 from cuspect.errors import InputError
 from cuspect.findings import Finding, sort_findings
 from cuspect.trace.bench.cache import BaselineCache
+from cuspect.trace.bench.directory import SLICES_FOLDER
 from cuspect.trace.bench.plan import Plan
 from cuspect.trace.bench.results import Benchmark, Verdict
 from cuspect.trace.bench.side import Side, SideError, build_side
 from cuspect.trace.compare.results import TraceDiff
 from cuspect.trace.diff import diff_traces
-
-SLICES_FOLDER = "slices"
 
 Progress = Callable[[str], None]
 

@@ -1,7 +1,6 @@
 """`trace bench`: build a baseline and the working tree, and compare them."""
 
 import os
-import shutil
 from collections.abc import Callable, Sequence
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,16 +8,17 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from cuspect.errors import InputError, UsageError
+from cuspect.errors import UsageError
 from cuspect.files import StrPath
 from cuspect.findings import sort_findings
 from cuspect.trace.bench.cache import BaselineCache, default_cache
 from cuspect.trace.bench.configuration import BenchSettings, Configuration, load_bench_settings
-from cuspect.trace.bench.measurement import SLICES_FOLDER, measure
+from cuspect.trace.bench.directory import check_directory, clear_directory
+from cuspect.trace.bench.measurement import measure
 from cuspect.trace.bench.plan import Workspace, make_plan
 from cuspect.trace.bench.results import BenchRun
 from cuspect.trace.bench.revisions import Revisions, find_repository
-from cuspect.trace.bench.saved import RESULT_NAME, save_result
+from cuspect.trace.bench.saved import save_result
 from cuspect.trace.record.hook import hook_location
 
 _EXAMPLE = '\n  [bench]  # [tool.cuspect.bench] in pyproject.toml\n  build = "make"\n  baseline = "main"'
@@ -49,6 +49,8 @@ def run_benchmarks(
     store = Path(cache) if cache else default_cache() / "baselines"
     results = Path(output) if output else default_cache() / "results" / top.name
     ours = [store.resolve(), *((results / it.id).resolve() for it in bench.configurations)]
+    for configuration in chosen:
+        check_directory(results / configuration.id)
     with TemporaryDirectory(prefix="cuspect-bench-", dir=hook_location()) as temporary:
         directory = Path(temporary).resolve()
         revisions = Revisions(directory)
@@ -57,7 +59,7 @@ def run_benchmarks(
         if dry_run:
             return BenchRun((), ())
         for configuration in chosen:
-            _clear(results / configuration.id)
+            clear_directory(results / configuration.id)
         benchmarks = []
         for plan in plans:
             baselines = BaselineCache(store, plan, rebuild)
@@ -85,21 +87,6 @@ def _override(configurations: list[Configuration], **values: str | int | None) -
         if isinstance(value, int) and value < 1:
             raise UsageError(f"{name} must be 1 or more, not {value}")
     return [msgspec.structs.replace(configuration, **given) for configuration in configurations]
-
-
-def _clear(directory: Path) -> None:
-    """Remove an earlier run's files, and only those, so that none can pass for this run's."""
-    try:
-        directory.mkdir(parents=True, exist_ok=True)
-        (directory / RESULT_NAME).write_bytes(b"")  # fails now, not after the builds
-    except OSError as error:
-        raise InputError(f"cannot write results to {directory}: {error.strerror}") from error
-    (directory / RESULT_NAME).unlink()
-    for path in directory.iterdir():
-        if path.stem.rstrip("-0123456789") in ("baseline", "current") and path.suffix in (".digest", ".log"):
-            path.unlink()
-    if (directory / SLICES_FOLDER / "summary.json").exists():
-        shutil.rmtree(directory / SLICES_FOLDER)
 
 
 def _ignore(step: str) -> None:

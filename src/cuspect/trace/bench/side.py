@@ -25,7 +25,7 @@ from cuspect.trace.read.archive import UnitDigest
 from cuspect.trace.record.diagnosis import explain_gaps
 from cuspect.trace.record.naming import unit_names
 from cuspect.trace.record.session import Build, run_traced
-from cuspect.trace.record.sidecar import Compile, sidecar_path
+from cuspect.trace.record.sidecar import Compile, sidecar_path, write_sidecar
 
 _ERROR_LINE = re.compile(r"\b(error|fatal) *[:#]|^CMake Error|: cannot find", re.IGNORECASE)
 _QUOTED_LINES, _QUOTED_WIDTH = 3, 300
@@ -107,6 +107,7 @@ class _Collector:
     def add(self, trace: Path, compile: Compile) -> None:
         if finding := wrong_compiler(self.plan, compile):
             raise SideError(finding)
+        write_sidecar(trace, compile)
         # A failed compile of a temporary file is a test of the compiler. Any other is kept, to be named.
         ours = any(Path(source).is_relative_to(self.plan.workspace.checkout) for source in compile.sources)
         if (ours or compile.exit_code == 0) and (unit := digest_trace(trace)):

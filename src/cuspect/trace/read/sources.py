@@ -12,7 +12,7 @@ from cuspect.files import StrPath
 from cuspect.findings import Finding
 from cuspect.trace.read.archive import is_digest, read_index
 from cuspect.trace.read.batch import Facts
-from cuspect.trace.record.sidecar import SIDECAR_SUFFIX
+from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, may_be_trace
 
 Paths = StrPath | Sequence[StrPath]
 
@@ -55,7 +55,7 @@ def find_sources(paths: Paths, root: StrPath | None = None) -> list[Source]:
     sources = [source._replace(root=absolute_root) for source in found.values()]
     seen: Counter[str] = Counter()
     for source in sources:
-        rename_if_seen(source.facts, seen)
+        _rename_if_seen(source.facts, seen)
     return sources
 
 
@@ -65,7 +65,7 @@ def no_traces(paths: Sequence[str], skipped: Sequence[Finding]) -> InputError:
     return InputError("\n".join([f"no usable time trace in {', '.join(paths)}; {hint}", *reasons]))
 
 
-def rename_if_seen(facts: Facts, seen: Counter[str]) -> None:
+def _rename_if_seen(facts: Facts, seen: Counter[str]) -> None:
     """Shards may use one name for different units. The second becomes `name~2`."""
     name = facts.name
     while seen[facts.name]:
@@ -77,7 +77,9 @@ def rename_if_seen(facts: Facts, seen: Counter[str]) -> None:
 def _sources_in(path: str) -> Iterable[Source]:
     try:
         if os.path.isdir(path):
-            return list(_walk(path)) or list(_digests_under(path))
+            files = list(_walk(path))
+            has_traces = any(may_be_trace(source.path) for source in files)
+            return files if has_traces else [*files, *_digests_under(path)]
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError(f"{path} is neither a file nor a directory")
         if not is_digest(path):
@@ -102,7 +104,7 @@ def _walk(top: str) -> Iterator[Source]:
             path = os.path.join(directory, name)
             if name.endswith(".ii"):
                 kept.setdefault(name.partition(".")[0], []).append(path)
-            elif _may_be_trace(name) and os.path.isfile(path):
+            elif _has_trace_name(name) and os.path.isfile(path):
                 source = file_source(path, prefix + name)
                 # A compressed copy beside its original is the same trace.
                 traces.setdefault(source.facts.name, source)
@@ -117,7 +119,7 @@ def _digests_under(top: str) -> Iterator[Source]:
             yield from _sources_in(str(path))
 
 
-def _may_be_trace(name: str) -> bool:
+def _has_trace_name(name: str) -> bool:
     suffix = _TRACE_SUFFIX.search(name)
     return bool(suffix) and SIDECAR_SUFFIX not in name and PERFETTO_SUFFIX not in name
 

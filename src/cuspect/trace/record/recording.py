@@ -90,7 +90,7 @@ def _other_traces(store: TraceStore, append: bool) -> Iterator[Finding]:
         yield Finding(
             "stale-traces",
             "warning",
-            f"A report would also count traces here that no recording wrote ({len(strangers)} in all).",
-            f"Record into an empty directory, or remove them, starting with {shlex.quote(str(strangers[0]))}",
+            f"A report would also count other traces that lie here ({len(strangers)} in all).",
+            f"Record into an empty directory, or move them, starting with {shlex.quote(str(strangers[0]))}",
             place,
         )

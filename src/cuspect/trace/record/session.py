@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from cuspect.errors import UsageError
 from cuspect.trace.record.hook import hook_location, install_hook
 from cuspect.trace.record.launcher import NOTE_SUFFIX, SPOOL_LINK, Call, shell_status
-from cuspect.trace.record.sidecar import Compile, write_sidecar
+from cuspect.trace.record.sidecar import Compile
 from cuspect.trace.record.stopping import stop_processes
 
 _POLL_SECONDS = 0.1
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
 
 
 def run_traced(build: Build, near: Path, on_trace: Callable[[Path, Compile], None]) -> Outcome:
-    """nvcc writes below `near`, so `on_trace` can keep a trace and its sidecar by renaming them."""
+    """nvcc writes below `near`, so `on_trace` can keep a trace by renaming it."""
     calls: list[Call] = []
     with (
         TemporaryDirectory(prefix="cuspect-", dir=hook_location()) as session,
@@ -49,9 +49,7 @@ def run_traced(build: Build, near: Path, on_trace: Callable[[Path, Compile], Non
                 note.unlink()
                 calls.append(call)
                 if call.trace:
-                    trace, compile = Path(spool, call.trace), _describe(call, build)
-                    write_sidecar(trace, compile)
-                    on_trace(trace, compile)
+                    on_trace(Path(spool, call.trace), _describe(call, build))
 
         Path(session, SPOOL_LINK).symlink_to(spool)
         process = _start(build, install_hook(Path(session), build.environment))

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -17,6 +18,7 @@ class Compile(msgspec.Struct, frozen=True, kw_only=True):
 
     `directory` is the call's working directory and `root` the build's. `source_tree` and `build_tree`
     are where the build tool kept this compile's project and its outputs, if that is known.
+    `name` is the trace's place in its recording, which tells that recording from one around it.
     """
 
     schema: int = 1
@@ -30,6 +32,7 @@ class Compile(msgspec.Struct, frozen=True, kw_only=True):
     output: str = ""
     source_tree: str | None = None
     build_tree: str | None = None
+    name: str = ""
 
     @property
     def trees(self) -> list[tuple[str, str]]:
@@ -57,4 +60,16 @@ def read_sidecar(trace: StrPath) -> Compile | None:
     except FileNotFoundError:
         return None
     except (OSError, msgspec.DecodeError) as error:
+        if not may_be_trace(trace):  # such as tsconfig.json, beside tsconfig.compile.json
+            return None
         raise InputError(f"cannot read {path}: {error}") from error
+
+
+def may_be_trace(path: StrPath) -> bool:
+    """A quick look at a JSON file. A compressed one is not opened."""
+    if not os.fspath(path).endswith(".json"):
+        return True
+    with suppress(OSError), open(path, "rb") as file:
+        start = file.read(4096)
+        return b'"traceEvents"' in start or b'"otherData"' in start
+    return False

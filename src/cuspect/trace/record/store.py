@@ -1,11 +1,14 @@
 """The directory that a recording fills."""
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
+
 from cuspect.trace.record.naming import first_free, unit_name, unit_names
-from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, Compile, sidecar_path
+from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, Compile, may_be_trace, sidecar_path, write_sidecar
 
 _TRACE_SUFFIXES = (".json", ".json.zst", ".json.gz", ".json.xz")
 
@@ -16,16 +19,14 @@ class TraceStore:
     def __init__(self, directory: Path, append: bool) -> None:
         self.directory = directory
         self.compiles: dict[str, Compile] = {}
-        self.earlier = {
-            str(path.relative_to(directory)).removesuffix(SIDECAR_SUFFIX)
-            for path in directory.rglob(f"*{SIDECAR_SUFFIX}")
-        }
+        self.earlier = set(_recorded_names(directory))
         self._append = append
 
     def __contains__(self, name: object) -> bool:
-        """Whether a name is in use. Files that no recording wrote are never replaced."""
+        """Whether a name is in use. Files that no recording into this directory wrote are never replaced."""
         replaceable = name in self.earlier and name not in self.compiles
-        return not replaceable and os.path.lexists(self.directory / f"{name}.json")
+        files = (self.directory / f"{name}{suffix}" for suffix in (*_TRACE_SUFFIXES, SIDECAR_SUFFIX))
+        return not replaceable and any(map(os.path.lexists, files))
 
     def add(self, trace: Path, compile: Compile) -> None:
         if not self.compiles and not self._append:
@@ -50,13 +51,14 @@ class TraceStore:
             self._place(parked, first_free(new, self), compile)
 
     def strangers(self) -> list[Path]:
-        """Traces that no recording wrote, and that a report on this directory would count."""
-        files = self.directory.rglob("*.json")
-        return sorted(path for path in files if not sidecar_path(path).exists() and _is_trace(path))
+        """Traces that are no part of this recording, and that a report on its directory would count."""
+        ours = {self.directory / f"{name}.json" for name in (*self.earlier, *self.compiles)}
+        return sorted(filter(may_be_trace, set(self.directory.rglob("*.json")) - ours))
 
     def _place(self, trace: Path, name: str, compile: Compile) -> None:
         if name in self.earlier:
             self._remove(name)
+        write_sidecar(trace, msgspec.structs.replace(compile, name=name))
         _move(trace, self.directory / f"{name}.json")
         self.compiles[name] = compile
 
@@ -78,7 +80,11 @@ def _move(trace: Path, target: Path) -> None:
     sidecar_path(trace).replace(sidecar_path(target))
 
 
-def _is_trace(path: Path) -> bool:
-    with suppress(OSError), open(path, "rb") as file:
-        return b'"traceEvents"' in file.read(4096)
-    return False
+def _recorded_names(directory: Path) -> Iterator[str]:
+    """Leaves out the recordings in subdirectories, and files that are only named like a sidecar."""
+    for path in filter(Path.is_file, directory.rglob(f"*{SIDECAR_SUFFIX}")):
+        name = str(path.relative_to(directory)).removesuffix(SIDECAR_SUFFIX)
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+            stored = msgspec.json.decode(path.read_bytes(), type=Compile).name
+            if stored.encode() == name.encode(errors="replace"):
+                yield name
