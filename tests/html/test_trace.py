@@ -26,6 +26,7 @@ def test_tables_hold_every_row_unless_top_is_given(browser, show_command):
     assert [row[-1] for row in browser.rows(table)] == ["thrust/device_vector.h"]
     show_command("trace", "report", TRACES / "current", "--top", 2)
     assert len(browser.rows(browser.table("Header"))) == 2
+    assert "--top" not in " ".join(browser.texts("main > p"))
 
 
 def test_why_shows_its_chains(browser, show_command):

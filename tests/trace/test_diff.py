@@ -7,7 +7,7 @@ import pytest
 
 from cuspect.errors import UsageError
 from cuspect.trace.diff import diff_traces
-from tests.support import cuspect, cuspect_json
+from tests.support import cuspect, cuspect_json, nvcc
 from tests.trace.made import TRACES, codes, write_edited, write_unit
 
 SAME = ("a1", "a2", "a3")
@@ -49,6 +49,10 @@ def test_golden_through_the_command_line():
         ("reduce.cu", -13)
     ]
     assert [unit["trace"] for unit in document["units"] if unit["status"] == "new"] == ["kernels/saxpy.cu.o"]
+    assert "Not judged: 1 new unit, 1.13 s and +" in done.stdout
+    assert [unit["heaviest"].rpartition("/")[2] for unit in document["units"] if unit["heaviest"]] == [
+        "cuda_runtime.h"
+    ]
     assert cuspect(*arguments, "--threshold", "20%").returncode == 0
 
 
@@ -80,6 +84,30 @@ def test_a_new_architecture_is_named(golden):
         golden / "current/kernels/saxpy.cu.o.json", golden / "current/kernels/saxpy_dc.cu.o.json"
     )
     assert diff.regressions[0].cause == "added architecture compute_90"
+
+
+def compiled(directory, architecture, depth):
+    directory.mkdir()
+    (directory / "k.cu").write_text(
+        "#if __CUDA_ARCH__ >= 900\n#include <cuda/std/type_traits>\n#endif\n"
+        "template <int N> __device__ int power(int x) { return x * power<N - 1>(x); }\n"
+        "template <> __device__ int power<0>(int) { return 1; }\n"
+        f"__global__ void kernel(int* x) {{ *x = power<{depth}>(*x); }}\n"
+    )
+    nvcc("-ptx", f"-arch={architecture}", "--fdevice-time-trace=-", "-o", "k.ptx", "k.cu", cwd=directory)
+    return directory
+
+
+def test_another_architecture_is_no_regression_and_hides_no_growing_template(tmp_path):
+    base = compiled(tmp_path / "base", "sm_80", 10)
+    retargeted = compiled(tmp_path / "retargeted", "sm_90", 10)
+    for sides in permutations((base, retargeted)):
+        diff = diff_traces(*sides)
+        assert (verdicts(diff), codes(diff)) == ([[], []], ["architectures-differ"])
+    assert diff.unconfirmed[0].cause == "compute_90 to compute_80"
+    for architecture in ("sm_80", "sm_86"):
+        [change] = diff_traces(base, compiled(tmp_path / architecture, architecture, 180)).regressions
+        assert change.cause == "power"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,12 @@
 import csv
 import json
 import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -118,6 +124,31 @@ def test_perfetto_copies_keep_every_event_under_a_readable_name(golden, tmp_path
 def test_perfetto_copies_beside_their_traces_are_not_read_again(tmp_path):
     write_trace(tmp_path / "a.json", [event(HEADER, 0, 5, "a.h")])
     assert report_traces(tmp_path, perfetto=tmp_path).unit_count == report_traces(tmp_path).unit_count == 1
+
+
+def test_an_interruption_leaves_no_partial_perfetto_copy(tmp_path):
+    for number in range(4):
+        shutil.copy(TRACES / "heavy.cu.o.json.xz", tmp_path / f"{number}.json.xz")
+    copies = tmp_path / "copies"
+    process = subprocess.Popen(
+        [sys.executable, "-m", "cuspect", "trace", "report", tmp_path, "-j2", "--perfetto", copies],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    while process.poll() is None and not any(map(Path.is_file, copies.rglob("*"))):
+        time.sleep(0.01)
+    process.send_signal(signal.SIGINT)
+    assert (process.communicate()[1], process.returncode) == (b"", 130)
+    assert all(path.read_bytes().endswith(b"]}\n") for path in copies.iterdir())
+
+
+def test_a_summary_of_another_tool_is_not_overwritten(tmp_path):
+    trace = write_trace(tmp_path / "a.json", [event(HEADER, 0, 5, "a.h")])
+    for _ in range(2):
+        report_traces(trace, output=tmp_path)
+    (tmp_path / "summary.json").write_text('{"tests": 3}')
+    done = cuspect("trace", "report", trace, "-o", tmp_path)
+    assert (done.returncode, (tmp_path / "summary.json").read_text()) == (2, '{"tests": 3}')
 
 
 def test_kept_files_give_line_counts(tmp_path):

@@ -1,12 +1,16 @@
 """The options that `trace report`, `trace diff` and `trace digest` share."""
 
 import argparse
+import os
 from typing import get_args
 
 from cuspect.cli.output import write
 from cuspect.errors import UsageError
 from cuspect.trace.slices.filters import FILTERS
 from cuspect.trace.slices.spec import ExclusiveScope, GroupBy, SliceOptions, Slices, Sort
+
+# These commands multiply no matrices, and starting OpenBLAS's threads is a third of numpy's import.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 INPUT_HELP = "a directory of traces, a trace file or a digest"
 

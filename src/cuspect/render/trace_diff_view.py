@@ -15,14 +15,15 @@ _EVIDENCE = {
     "repeats": "time, repeated",
     "time": "time",
     "trade": "work, traded",
+    "architecture": "work, retargeted",
 }
 _MOST_ROWS = 20
 _MOST_EXPLAINED = 3
 
 
-def diff_view(diff: TraceDiff) -> Iterator[Block]:
+def diff_view(diff: TraceDiff, most_rows: int | None = _MOST_ROWS) -> Iterator[Block]:
     names = unit_names(diff.units)
-    yield conclusion(diff)
+    yield _conclusion(diff)
     for title, changes in (("Regressions", diff.regressions), ("Improvements", diff.improvements)):
         if changes:
             yield Heading(title, 3)
@@ -32,9 +33,9 @@ def diff_view(diff: TraceDiff) -> Iterator[Block]:
     if diff.unconfirmed:
         yield Details(
             "Unconfirmed: these may be noise",
-            [_changes(diff.unconfirmed[:_MOST_ROWS], names), *_left_out(len(diff.unconfirmed))],
+            list(_shortened(_changes(diff.unconfirmed, names), most_rows)),
         )
-    yield from _unpaired(diff, names)
+    yield from _unpaired(diff, names, most_rows)
     for title, keys, count in (
         ("New", diff.new_keys, diff.new_key_count),
         ("Vanished", diff.vanished_keys, diff.vanished_key_count),
@@ -47,7 +48,7 @@ def diff_view(diff: TraceDiff) -> Iterator[Block]:
     yield Findings(diff.findings)
 
 
-def conclusion(diff: TraceDiff) -> Paragraph:
+def _conclusion(diff: TraceDiff) -> Paragraph:
     units = counted(sum(unit.status == "both" for unit in diff.units), "unit")
     gains = f", {counted(len(diff.improvements), 'improvement')}" if diff.improvements else ""
     verdict = (
@@ -56,7 +57,14 @@ def conclusion(diff: TraceDiff) -> Paragraph:
         else "No confirmed regression"
     )
     text = f"{verdict}{gains} in {units} (threshold {diff.threshold_percent:g}%)."
-    return Paragraph(text, "error" if diff.regressions else "good")
+    new = [unit for unit in diff.units if unit.status == "new"]
+    if new:
+        share = sum(unit.current_work or 0 for unit in new) / max(
+            sum(unit.base_work or 0 for unit in diff.units), 1
+        )
+        seconds = duration(sum(unit.current_seconds or 0 for unit in new))
+        text += f" Not judged: {counted(len(new), 'new unit')}, {seconds} and {share:+.0%} work."
+    return Paragraph(text, "error" if diff.regressions else "warning" if new else "good")
 
 
 def _changes(changes: Sequence[Change], names: dict[str, str]) -> Table:
@@ -87,17 +95,20 @@ def _keys(title: str, keys: Sequence[KeyChange]) -> Table:
     return Table(("Work", "Before", "After", "Time", title), rows, "rrrrn")
 
 
-def _unpaired(diff: TraceDiff, names: dict[str, str]) -> Iterator[Block]:
+def _unpaired(diff: TraceDiff, names: dict[str, str], most_rows: int | None) -> Iterator[Block]:
     units = [
         (unit.current_seconds or unit.base_seconds or 0, unit) for unit in diff.units if unit.status != "both"
     ]
-    units.sort(key=lambda entry: -entry[0])
-    rows = [(unit.status, duration(seconds), names[unit.trace]) for seconds, unit in units[:_MOST_ROWS]]
+    rows = [
+        (unit.status, duration(seconds), names[unit.trace], include_name(unit.heaviest or ""))
+        for seconds, unit in sorted(units, key=lambda entry: -entry[0])
+    ]
     if rows:
-        table = Table(("Status", "Time", "Unit"), rows, "lrn")
-        yield Details("Units on one side only", [table, *_left_out(len(units))])
+        table = Table(("Status", "Time", "Unit", "Mostly"), rows, "lrnn")
+        yield Details("Units on one side only", list(_shortened(table, most_rows)))
 
 
-def _left_out(count: int) -> Iterator[Block]:
-    if count > _MOST_ROWS:
-        yield Paragraph(f"--json lists all {count:,}.")
+def _shortened(table: Table, most_rows: int | None) -> Iterator[Block]:
+    yield table._replace(rows=table.rows[:most_rows])
+    if most_rows is not None and len(table.rows) > most_rows:
+        yield Paragraph(f"--json lists all {len(table.rows):,}.")

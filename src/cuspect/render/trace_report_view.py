@@ -13,7 +13,7 @@ from cuspect.trace.results import Chain, Cost, TraceReport, UnitCost, Why
 _UNITS_NAMED = 2
 
 
-def report_view(report: TraceReport) -> Iterator[Block]:
+def report_view(report: TraceReport, hints: bool = True) -> Iterator[Block]:
     if report.why:
         for why in report.why:
             yield from _why(why)
@@ -23,6 +23,8 @@ def report_view(report: TraceReport) -> Iterator[Block]:
         yield from slice_blocks(report.slices)
     elif not report.why:
         yield from _overview(report)
+        if hints and (report.headers or report.templates):
+            yield Paragraph("--why NAME shows what pulls a header or template in; --top N shows more rows.")
     yield from written_blocks(report.written)
     yield Findings(report.findings)
 
@@ -56,14 +58,16 @@ def _overview(report: TraceReport) -> Iterator[Block]:
         for phase in report.phases
     ]
     yield Table(("Time", "Share", "Phase", "By architecture" if report.architectures else ""), phases, "rrln")
-    yield _units(report.units)
-    yield _costs("Header", report.headers)
-    yield _costs("Template", report.templates)
-    yield _costs("Most own time", report.hot_spots)
     kernels = [(duration(cost.seconds), f"{cost.occurrences:,}", cost.name) for cost in report.kernels]
-    yield Table(("Time", "Count", "Kernel in ptxas"), kernels, "rrn")
-    if report.headers or report.templates:
-        yield Paragraph("--why NAME shows what pulls a header or template in; --top N shows more rows.")
+    for title, table in (
+        ("Slowest units", _units(report.units)),
+        ("Costliest headers, with all that they include", _costs("Header", report.headers)),
+        ("Costliest templates, with all that they instantiate", _costs("Template", report.templates)),
+        ("Headers and templates that cost most by themselves", _costs("Name", report.hot_spots)),
+        ("Slowest kernels in ptxas", Table(("Time", "Count", "Kernel"), kernels, "rrn")),
+    ):
+        if table.rows:
+            yield from (Heading(title, 3), table)
 
 
 def _units(units: Sequence[UnitCost]) -> Table:

@@ -33,7 +33,7 @@ class Wanted(NamedTuple):
     slices: Sequence[Slice] = ()
     name_bodies: bool = False
     preprocessed_lines: bool = False
-    perfetto: Path | None = None
+    perfetto_drafts: Path | None = None
 
 
 class Analysis(NamedTuple):
@@ -51,7 +51,8 @@ def analyse(source: Source, wanted: Wanted, findings: list[Finding]) -> Analysis
     listeners: list[Listener] = [builder.add, labeller.add]
     scanner = Scanner(wanted.slices, facts, source.root is not None) if wanted.slices else None
     with ExitStack() as stack:
-        copy = stack.enter_context(PerfettoCopy(wanted.perfetto, facts)) if wanted.perfetto else None
+        drafts = wanted.perfetto_drafts
+        copy = stack.enter_context(PerfettoCopy(drafts, facts)) if drafts else None
         if not stream.play([*listeners, *(extra.add for extra in (scanner, copy) if extra)]):
             findings += skipped_finding(facts, source.path)
             return None

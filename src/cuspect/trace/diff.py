@@ -116,6 +116,7 @@ def diff_traces(
                 *totals.findings,
                 *(messages.regression_finding(change, current_paths[0]) for change in regressions),
                 *messages.unpaired_findings(units),
+                *messages.architecture_findings(changes),
                 *messages.coarse_findings(totals.coarse),
                 *messages.compiler_findings(*compilers),
                 *slice_findings(sliced),

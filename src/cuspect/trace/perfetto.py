@@ -1,10 +1,15 @@
 """Copies of traces in which each event bears the name of its header, template or function."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import msgspec
 
 from cuspect.errors import InputError
+from cuspect.files import StrPath
 from cuspect.trace.events import HEADERS, KERNEL, SYMBOL_EVENTS
 from cuspect.trace.keys import readable
 from cuspect.trace.paths import include_name
@@ -16,20 +21,34 @@ MAX_NAME_LENGTH = 180
 _LABELLED = frozenset({*HEADERS, *SYMBOL_EVENTS, KERNEL, "ParseClass", "ParseTemplate", "OptModule"})
 
 
-class PerfettoCopy:
-    """A context manager. The copy is deleted again unless `finish` was called."""
+@contextmanager
+def draft_directory(output: StrPath | None) -> Iterator[Path | None]:
+    """Holds unfinished copies. It is the parent's to remove, since an interrupted worker is killed."""
+    if output is None:
+        yield None
+        return
+    try:
+        os.makedirs(output, exist_ok=True)
+        drafts = TemporaryDirectory(prefix=".drafts-", dir=output)
+    except OSError as error:
+        raise InputError(f"cannot write copies to {output}: {error.strerror}") from error
+    with drafts as path:
+        yield Path(path)
 
-    def __init__(self, directory: Path, facts: Facts) -> None:
-        name = Path(facts.name + PERFETTO_SUFFIX)
+
+class PerfettoCopy:
+    """A context manager. `finish` moves the copy out of `drafts`, into the directory above."""
+
+    def __init__(self, drafts: Path, facts: Facts) -> None:
+        directory, name = drafts.parent, Path(facts.name + PERFETTO_SUFFIX)
         if name.is_absolute() or ".." in name.parts:
             raise InputError(f"the unit name {facts.name} would leave {directory}")
         self._facts = facts
         self._path = directory / name
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        self._file = self._path.open("wb")
+        self._draft = drafts / str(os.getpid())
+        self._file = self._draft.open("wb")
         self._file.write(b'{"traceEvents":[')
         self._separator = b""
-        self._finished = False
 
     def __enter__(self) -> "PerfettoCopy":
         return self
@@ -64,12 +83,12 @@ class PerfettoCopy:
                 ]
             )
         self._file.write(b"]}\n")
-        self._finished = True
+        self._file.close()
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._draft.replace(self._path)
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
-        if not self._finished:
-            self._path.unlink()
 
     def _write(self, events: list[dict[str, object]]) -> None:
         if events:

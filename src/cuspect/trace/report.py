@@ -13,6 +13,7 @@ from cuspect.trace.analysis import ProgressCallback, Wanted, analyse, require_po
 from cuspect.trace.chains import Calls, Explainer, Lead, Names, TreeBuilder
 from cuspect.trace.events import ITEMISED_PHASES, PHASES, Kind, Phase
 from cuspect.trace.ledger import Ledger
+from cuspect.trace.perfetto import draft_directory
 from cuspect.trace.profile import COLUMNS, COUNT, OWN_TIME, TOTAL_TIME, Profile
 from cuspect.trace.read.batch import Facts, compiler_names
 from cuspect.trace.read.sources import Paths, Source, as_list, find_sources, no_traces
@@ -24,7 +25,7 @@ from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings
 from cuspect.trace.timeline import MICROSECONDS
 from cuspect.trace.topics import TopicKind
 
-DEFAULT_TOP = 6
+DEFAULT_TOP = 5
 
 
 class _Unit(NamedTuple):
@@ -57,12 +58,11 @@ def report_traces(
     """
     require_positive(top=top)
     chosen = load_slices(slices, scope, output)
-    wanted = Wanted(chosen, why is not None, True, None if perfetto is None else Path(perfetto))
     sources = find_sources(paths, repo_root)
     findings: list[Finding] = []
-    with open_tables(chosen) as tables:
+    with open_tables(chosen) as tables, draft_directory(perfetto) as drafts:
         totals = _Totals(tables, Ledger(COLUMNS, compile_scope(scope)))
-        work = partial(_read_unit, wanted, why, tree)
+        work = partial(_read_unit, Wanted(chosen, why is not None, True, drafts), why, tree)
         for unit, problems in spread(work, sources, lambda source: source.size, jobs, progress):
             findings += problems
             if unit:

@@ -28,7 +28,7 @@ def trace_diff_page(diff: TraceDiff) -> Page:
         _time("Time by unit", [(name, unit.base_seconds, unit.current_seconds) for name, unit in units]),
         _time("Time by phase", diff.phases),
     ]
-    conclusion, *explanation = diff_view(diff)
+    conclusion, *explanation = diff_view(diff, most_rows=None)
     parts = [
         conclusion,
         Bars([view for view in views if view.pairs]),

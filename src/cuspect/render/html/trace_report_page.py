@@ -15,7 +15,7 @@ _LEGEND = {
 
 
 def trace_report_page(report: TraceReport) -> Page:
-    parts: list[Part] = [*report_view(report)]
+    parts: list[Part] = [*report_view(report, hints=False)]
     # An answer to --why comes first, as it was asked for.
     parts.insert(len(parts) if report.why else 1, Tiles("icicle", _flames(report), list(_LEGEND.values())))
     return Page("Where the compile time goes", ", ".join(report.compilers), parts)

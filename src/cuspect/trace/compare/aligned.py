@@ -11,7 +11,7 @@ from cuspect.trace.numbering import Flags, Integers, Numbering, Numbers
 from cuspect.trace.paths import match_paths
 from cuspect.trace.profile import COLUMNS, COUNT, OWN_TIME, OWN_WORK, TOTAL_TIME, TOTAL_WORK, Profile
 from cuspect.trace.timeline import MICROSECONDS
-from cuspect.trace.topics import Topic
+from cuspect.trace.topics import Topic, TopicKind
 
 _SHORTEST_FOR_DRIFT = 20  # microseconds; below this, the clock's steps dominate
 _FEWEST_FOR_DRIFT = 10
@@ -27,6 +27,9 @@ class Aligned(NamedTuple):
 
     def growth(self, column: int) -> Integers:
         return self.current[:, column] - self.base[:, column]
+
+    def of_kind(self, wanted: TopicKind) -> Flags:
+        return np.array([kind == wanted for kind, _ in self.topics], bool)
 
     def slowdown(self) -> NDArray[np.float64]:
         """The growth of each topic's own time, as the baseline's machine would have measured it."""

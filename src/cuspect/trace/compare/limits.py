@@ -19,6 +19,9 @@ class Limits(NamedTuple):
     share: float
     floor: int
 
+    def are_passed(self, growth: int, work: int) -> bool:
+        return growth >= self.floor and growth / max(work, 1) > self.share
+
 
 def find_limits(threshold: float | str | None, floor: int | None, settings: StrPath | None) -> Limits:
     table = load_settings(settings).table("trace", TraceSettings)

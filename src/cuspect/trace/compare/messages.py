@@ -42,6 +42,17 @@ def unpaired_findings(units: Sequence[UnitChange]) -> list[Finding]:
     ]
 
 
+def architecture_findings(changes: Sequence[Change]) -> list[Finding]:
+    retargeted = [change for change in changes if change.evidence == "architecture"]
+    if not retargeted:
+        return []
+    message = (
+        f"The architectures changed ({retargeted[0].cause}), which may explain the change in work in"
+        f" {_some([change.unit for change in retargeted])}."
+    )
+    return [Finding("architectures-differ", "note", message, "Build both sides for the same architectures.")]
+
+
 def coarse_findings(names: Sequence[str]) -> list[Finding]:
     message = (
         f"The compiler left short events out of {_some(sorted(names))}. Their counts depend on timing,"

@@ -9,9 +9,10 @@ from cuspect.trace.topics import TopicKind
 
 Status = Literal["new", "vanished", "both"]
 # Confirmed by more or less work, by costly new or vanished keys, or by repeated builds that agree.
-# Not confirmed: time alone, and a change in work that trades cheap pieces against costly ones.
-Evidence = Literal["work", "keys", "repeats", "time", "trade"]
-UNCONFIRMED: tuple[Evidence, ...] = ("time", "trade")
+# Not confirmed: time alone, a change in work that trades cheap pieces against costly ones, and one
+# that other architectures may explain.
+Evidence = Literal["work", "keys", "repeats", "time", "trade", "architecture"]
+UNCONFIRMED: tuple[Evidence, ...] = ("time", "trade", "architecture")
 
 
 class KeyChange(NamedTuple):
@@ -29,7 +30,10 @@ class KeyChange(NamedTuple):
 
 
 class UnitChange(NamedTuple):
-    """`drift` is how much slower the machine ran the unchanged work of the current build."""
+    """`drift` is how much slower the machine ran the unchanged work of the current build.
+
+    `heaviest` is the header or template with most work in a unit that only one side has.
+    """
 
     unit: str
     trace: str
@@ -39,6 +43,7 @@ class UnitChange(NamedTuple):
     base_work: int | None
     current_work: int | None
     drift: float | None
+    heaviest: str | None = None
 
 
 class PhaseChange(NamedTuple):
@@ -48,7 +53,7 @@ class PhaseChange(NamedTuple):
 
 
 class Change(NamedTuple):
-    """`percent` is of the unit's work if the evidence is work or trade, and otherwise of its time.
+    """`percent` is of the unit's time if the evidence is keys, repeats or time, and otherwise of its work.
 
     `seconds` estimates the change on the baseline's machine. `causes` come most likely first.
     """

@@ -9,7 +9,7 @@ from cuspect.trace.compare.limits import Limits
 from cuspect.trace.compare.pairing import Pair
 from cuspect.trace.compare.results import Change, Status, UnitChange
 from cuspect.trace.compare.verdict import Unit, judge
-from cuspect.trace.profile import Profile
+from cuspect.trace.profile import TOTAL_WORK, Profile
 from cuspect.trace.read.sources import Source
 from cuspect.trace.slices.rows import UnitRows, unit_rows
 from cuspect.trace.slices.scan import SlicedUnit
@@ -44,6 +44,7 @@ def compare_unit(wanted: Wanted, limits: Limits, unit_count: int, pair: Pair) ->
         findings += _unequal_repeats(base_builds, "baseline") + _unequal_repeats(current_builds, "current")
     elif (only := base or current) and not findings:  # a unit whose compile failed has not vanished
         row = _row(only, "vanished" if base else "new", base, current, None)
+        row = row._replace(heaviest=_heaviest((base_builds or current_builds)[0]))
     base_rows = unit_rows(wanted.slices, base_sliced) if base_sliced else None
     current_rows = unit_rows(wanted.slices, current_sliced, base_sliced) if current_sliced else None
     return Compared(base, current, row, aligned, change, base_rows, current_rows, findings)
@@ -68,6 +69,11 @@ def _row(
     before, after = (side.span / MICROSECONDS if side else None for side in (base, current))
     old_work, new_work = (side.work if side else None for side in (base, current))
     return UnitChange(named.facts.unit, named.facts.name, status, before, after, old_work, new_work, drift)
+
+
+def _heaviest(profile: Profile) -> str | None:
+    work = zip(profile.costs[:, TOTAL_WORK].tolist(), profile.topics, strict=True)
+    return max(((amount, name) for amount, (kind, name) in work if kind != "function"), default=(0, None))[1]
 
 
 def _unequal_repeats(builds: list[Profile], side: str) -> list[Finding]:

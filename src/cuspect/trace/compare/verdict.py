@@ -37,6 +37,20 @@ class Unit(NamedTuple):
     def exact(self) -> bool:
         return all(build.exact for build in (*self.base, *self.current))
 
+    @property
+    def architectures(self) -> list[set[str]]:
+        """Before and after. The front end runs once for each of them."""
+        return [
+            {architecture for phase, architecture in side[0].phases if phase == "front end"}
+            for side in (self.base, self.current)
+        ]
+
+    @property
+    def is_retargeted(self) -> bool:
+        """Each side has an architecture that the other lacks, and so may have compiled other code."""
+        before, after = self.architectures
+        return bool(before - after and after - before)
+
 
 def judge(unit: Unit, limits: Limits, unit_count: int) -> Change | None:
     counted = (_by_work(unit, limits), _by_keys(unit, limits)) if unit.exact else ()
@@ -63,32 +77,39 @@ def judge(unit: Unit, limits: Limits, unit_count: int) -> Change | None:
 def _by_work(unit: Unit, limits: Limits) -> _Judgement | None:
     """Counts decide. If repeats differ in their work, the closest two are taken."""
     growth = min((new.work - old.work for old in unit.base for new in unit.current), key=abs)
-    share = growth / max(unit.base[0].work, 1)
-    if abs(growth) < limits.floor or abs(share) <= limits.share:
+    work, aligned, sign = unit.base[0].work, unit.aligned, 1 if growth > 0 else -1
+    if not limits.are_passed(abs(growth), work):
         return None
-    aligned, sign = unit.aligned, 1 if growth > 0 else -1
-    seconds = aligned.price()
-    evidence: Evidence = "trade" if sign * seconds < 0 else "work"
+    share, seconds = growth / max(work, 1), aligned.price()
+    before, after = unit.architectures
+    if (before < after and sign > 0) or (after < before and sign < 0):
+        cause = f"{'added' if sign > 0 else 'dropped'} architecture {_listed(before ^ after)}"
+        return _Judgement("work", share, seconds, (), cause)
+    if unit.is_retargeted and not limits.are_passed(sign * _template_growth(unit), work):
+        return _Judgement("architecture", share, seconds, (), f"{_listed(before)} to {_listed(after)}")
+    # Each instantiation of a function also generates one, so nameless functions are seldom the cause.
+    weight = np.where(aligned.of_kind("function"), 0.25, 1)
     causes = aligned.leading(
-        sign * aligned.growth(TOTAL_WORK), sign * aligned.growth(OWN_WORK) > 0, MAX_CAUSES
+        sign * aligned.growth(TOTAL_WORK) * weight, sign * aligned.growth(OWN_WORK) > 0, MAX_CAUSES
     )
-    return _Judgement(evidence, share, seconds, causes, _architecture_change(unit, sign))
+    return _Judgement("trade" if sign * seconds < 0 else "work", share, seconds, causes)
 
 
-def _architecture_change(unit: Unit, sign: int) -> str:
-    """The front end runs once for each virtual architecture."""
-    before, after = (
-        {architecture for phase, architecture in side[0].phases if phase == "front end"}
-        for side in (unit.base, unit.current)
-    )
-    if sign * (len(after) - len(before)) <= 0:
-        return ""
-    names = ", ".join(sorted(after - before if sign > 0 else before - after))
-    return f"{'added' if sign > 0 else 'dropped'} architecture {names}"
+def _template_growth(unit: Unit) -> int:
+    """Another architecture selects other headers and templates, but hardly more of the same ones."""
+    aligned, (before, after) = unit.aligned, unit.architectures
+    shared = aligned.of_kind("template") & (aligned.base[:, COUNT] > 0) & (aligned.current[:, COUNT] > 0)
+    return int(aligned.growth(COUNT)[shared].sum()) if len(before) == len(after) else 0
+
+
+def _listed(architectures: set[str]) -> str:
+    return ", ".join(sorted(architectures))
 
 
 def _by_keys(unit: Unit, limits: Limits) -> _Judgement | None:
     """A few headers or templates that one side lacks can cost much, such as a generated table."""
+    if unit.is_retargeted:
+        return None
     aligned, span = unit.aligned, max(unit.base[0].span, 1) / MICROSECONDS
     slowdown = aligned.slowdown() / MICROSECONDS
     new, vanished = aligned.base[:, COUNT] == 0, aligned.current[:, COUNT] == 0
@@ -112,7 +133,8 @@ def _by_time(unit: Unit, limits: Limits, unit_count: int) -> _Judgement | None:
     ):
         return None
     faster, slower = (unit.base, unit.current)[::sign]
-    evidence: Evidence = "repeats" if repeats_agree(faster, slower, limits.share, unit_count) else "time"
+    is_confirmed = not unit.is_retargeted and repeats_agree(faster, slower, limits.share, unit_count)
+    evidence: Evidence = "repeats" if is_confirmed else "time"
     slowdown = sign * aligned.slowdown()
     causes = aligned.leading(slowdown, slowdown > abs(corrected) / 10, MAX_CAUSES)
     phases = [sign * (current.phase_time(phase) / aligned.drift - base.phase_time(phase)) for phase in PHASES]

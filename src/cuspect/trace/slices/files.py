@@ -12,7 +12,7 @@ from cuspect.trace.read.batch import Facts
 from cuspect.trace.slices.filters import slug
 from cuspect.trace.slices.results import ComparedRow, SliceResult, SliceRow
 from cuspect.trace.slices.scan import root_source
-from cuspect.trace.slices.spec import Slice
+from cuspect.trace.slices.spec import SUMMARY_NAME, Slice
 
 _KEY_COLUMNS = ("rank", "event_name", "event_key")
 _TIMES = ("total_{}_s", "avg_{}_per_event_s", "avg_{}_per_root_tu_s", "max_{}_s")
@@ -68,7 +68,7 @@ def write_slices(
         "baseline_repo_root": _absolute((baseline or current).root),
         "slices": entries[()],
     }
-    path = directory / "summary.json"
+    path = directory / SUMMARY_NAME
     path.write_text(json.dumps(summary, indent=2, sort_keys=True) + "\n", encoding="utf-8")
     return [str(path)]
 

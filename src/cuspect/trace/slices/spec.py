@@ -2,10 +2,10 @@
 
 import json
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple, get_args
 
 import msgspec
@@ -27,6 +27,7 @@ GroupBy = Literal["event", "primary-template"]
 ExclusiveScope = Literal["auto", "all", "same-filter"]
 
 MAX_DEPTH = 16
+SUMMARY_NAME = "summary.json"
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_.-]{0,200}")
 _CHOICES = {"timing": Timing, "sort": Sort, "group_by": GroupBy, "exclusive_scope": ExclusiveScope}
@@ -90,8 +91,8 @@ def load_slices(
 ) -> list[Slice]:
     """Every slice, parents before their children. `scope` serves those that set no `scope_filter`."""
     default_scope = compile_scope(scope)
-    if output is not None and os.path.exists(output) and not os.path.isdir(output):
-        raise UsageError(f"the output {output} exists and is not a directory")
+    if output is not None:
+        _check_output(Path(output))
     if slices is None:
         return [] if output is None else [_lone_slice(SliceOptions(), default_scope)]
     if isinstance(slices, SliceOptions):
@@ -112,6 +113,14 @@ def compile_scope(scope: str | None, place: str = "scope") -> re.Pattern[str] | 
         return compile_pattern(CCCL_SCOPE if scope == "cccl" else scope) if scope else None
     except UsageError as error:
         raise UsageError(f"{place}: {error}") from error
+
+
+def _check_output(directory: Path) -> None:
+    if directory.exists() and not directory.is_dir():
+        raise UsageError(f"the output {directory} exists and is not a directory")
+    summary = directory / SUMMARY_NAME
+    if summary.is_file() and (text := summary.read_bytes()) and b'"baseline_repo_root"' not in text:
+        raise UsageError(f"{summary} is not a summary of slices, and would be lost; choose another output")
 
 
 def _read(path: StrPath) -> object:
@@ -148,7 +157,7 @@ def _parse_list(
 
 def _parse(entry: object, place: str, folder: tuple[str, ...], scope: re.Pattern[str] | None) -> Slice:
     fields = _fields(entry, place)
-    if not _ID.fullmatch(fields.id) or fields.id == "summary.json":
+    if not _ID.fullmatch(fields.id) or fields.id == SUMMARY_NAME:
         raise UsageError(f"{place}.id: '{fields.id}' must be lower-case letters, digits, '_', '.' and '-'")
     if not math.isfinite(fields.threshold):
         raise UsageError(f"{place}.threshold: expected a number of seconds")
