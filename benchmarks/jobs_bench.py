@@ -42,14 +42,14 @@ def _build_jobs(name: str, directory: Path, source: str, count: int, share: floa
     yield Job(
         f"trace record, {name}",
         [CUSPECT, "trace", "record", "-o", "out/traces", "--", "sh", "-c", build],
-        f"from cuspect.trace.record.recording import record_build; record_build({build!r}, 'out/traces')",
+        f"from cuspect import record_build; record_build({build!r}, 'out/traces')",
         [Peer("the build with nvcc's flag", ["sh", "-c", traced], share)],
         directory=directory,
     )
     yield Job(
         f"trace bench, {name}, baseline reused",
         [CUSPECT, "trace", "bench", "-o", "out", "--cache", "out/cache"],
-        "from cuspect.trace.bench.run import run_benchmarks\nrun_benchmarks(output='out', cache='out/cache')",
+        "from cuspect import run_benchmarks\nrun_benchmarks(output='out', cache='out/cache')",
         [Peer("both builds with nvcc's flag", ["sh", "-c", f"{traced}; {traced}"])],
         directory=directory,
     )
@@ -70,15 +70,13 @@ def _github_jobs(directory: Path, count: int) -> Iterator[Job]:
     yield Job(
         f"trace matrix, {count} jobs",
         [CUSPECT, "trace", "matrix", "--commit-message", "A change"],
-        "from cuspect.trace.bench.matrix import bench_matrix; bench_matrix('A change')",
+        "from cuspect import bench_matrix; bench_matrix('A change')",
         [Peer("bare Python", BARE_PYTHON)],
         directory=directory,
     )
     yield Job(
         f"trace combine, {count} jobs of 300 units",
         [CUSPECT, "trace", "combine", "."],
-        "from cuspect.render.bench_comment import bench_comment\n"
-        "from cuspect.trace.bench.combine import combine_results\n"
-        "bench_comment(combine_results('.'))",
+        "from cuspect import bench_comment, combine_results; bench_comment(combine_results('.'))",
         directory=directory,
     )

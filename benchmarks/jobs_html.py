@@ -27,20 +27,18 @@ _WHEELS = {
 def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
     for name, patterns in _WHEELS.items():
         if wheels := [str(path) for pattern in patterns for path in sorted(inputs.glob(f"corpus/{pattern}"))]:
-            yield _job(f"check, {name}", ["check", *wheels], "check.api", f"check_binaries({wheels})")
-            yield _job(f"size, {name}", ["size", *wheels], "size.api", f"measure_size({wheels})")
+            yield _job(f"check, {name}", ["check", *wheels], f"check_binaries({wheels})")
+            yield _job(f"size, {name}", ["size", *wheels], f"measure_size({wheels})")
     before, after = str(TRACES / "baseline"), str(TRACES / "current")
     for name, path in (("6 units", after), ("a heavy unit", str(TRACES / "heavy.cu.o.json.xz"))):
         words = ["trace", "report", path, "--tree", *_ALL_ROWS]
-        yield _job(
-            f"trace report, {name}", words, "trace.report", f"report_traces({path!r}, top=None, tree=True)"
-        )
+        yield _job(f"trace report, {name}", words, f"report_traces({path!r}, top=None, tree=True)")
     words = ["trace", "diff", before, after, *_ALL_ROWS]
-    yield _job("trace diff, 6 units", words, "trace.diff", f"diff_traces({before!r}, {after!r}, top=None)")
+    yield _job("trace diff, 6 units", words, f"diff_traces({before!r}, {after!r}, top=None)")
 
 
-def _job(name: str, words: list[str], module: str, call: str) -> Job:
-    api = f"from cuspect.render.html.page import to_html\nimport cuspect.{module} as api\nto_html(api.{call})"
+def _job(name: str, words: list[str], call: str) -> Job:
+    api = f"import cuspect; cuspect.to_html(cuspect.{call})"
     return Job(
         f"HTML of {name}",
         (CUSPECT, *words, "--format", "html"),
