@@ -20,20 +20,19 @@ def jobs(inputs, scratch):
         yield Job(
             f"`arch convert`, {name}",
             [CUSPECT, "arch", "convert", text, "--from", "torch", "--to", "cmake"],
-            "from cuspect.arch.convert import convert_list\n"
-            f"convert_list({text!r}, source='torch', to='cmake')",
+            f"from cuspect import convert_list\nconvert_list({text!r}, source='torch', to='cmake')",
             [Peer("`python -c pass`", BARE_PYTHON, 0.2)],
         )
     yield Job(
         "`arch explain`, a list",
         [CUSPECT, "arch", "explain", LIST, "--toolkit", "13.0"],
-        f"from cuspect.arch.explain import explain_targets; explain_targets({LIST!r}, toolkit='13.0')",
+        f"from cuspect import explain_targets; explain_targets({LIST!r}, toolkit='13.0')",
     )
     for name, fleet in (("three GPUs", FLEET), ("thirty GPUs", FLEET * 10), ("a release", [])):
         yield Job(
             f"`arch plan`, {name}",
             [CUSPECT, "arch", "plan", "--toolkit", "13.0", *(f"--gpu={gpu}" for gpu in fleet)],
-            f"from cuspect.arch.plan import plan_targets; plan_targets({fleet!r}, toolkit='13.0')",
+            f"from cuspect import plan_targets; plan_targets({fleet!r}, toolkit='13.0')",
         )
     for copies in (1, 100, 1000):
         yield _lint(f"{copies * len(PROJECT):,} files", _tree(scratch / str(copies), copies))
@@ -45,7 +44,7 @@ def _lint(name: str, tree: Path) -> Job:
     return Job(
         f"`arch lint`, {name}",
         [CUSPECT, "arch", "lint", "--toolkit", "13.0"],
-        "from cuspect.lint.repository import lint_target_lists; lint_target_lists(toolkit='13.0')",
+        "from cuspect import lint_target_lists; lint_target_lists(toolkit='13.0')",
         directory=tree,
     )
 

@@ -7,6 +7,7 @@ from cuspect.arch.convert import convert_list
 from cuspect.arch.dialects import DIALECTS, dialect_named, parse_list
 from cuspect.arch.syntax.easybuild import TEMPLATES
 from cuspect.arch.toolkits import parse_toolkit
+from cuspect.errors import UsageError
 from tests.support import cuspect, cuspect_json
 
 TARGETS = sorted(parse_toolkit("13.5").targets)
@@ -100,3 +101,23 @@ def test_what_cannot_be_converted_prints_no_value(arguments, complaint):
     done = cuspect("arch", "convert", *arguments)
     assert (done.returncode, done.stdout) == (2, "")
     assert complaint in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "stray"),
+    [
+        ("-arch=sm_80 sm_86", "sm_86"),
+        ("-arch=sm_80;86", "86"),
+        ("8.6 -arch=sm_80", "8.6"),
+        ("-gencode arch=compute_80,code=sm_80, compute_80", "compute_80"),
+        ("-arch=sm_80 -O3 --cuda-gpu-arch=sm_86", "--cuda-gpu-arch=sm_86"),
+    ],
+)
+def test_a_target_outside_any_flag_is_not_dropped(flags, stray):
+    with pytest.raises(UsageError, match=f"'{stray}' belongs to no -arch or -gencode"):
+        convert_list(flags, source="nvcc", to="cmake")
+
+
+def test_the_values_of_other_flags_are_no_targets():
+    result = convert_list("nvcc -arch=sm_80 -maxrregcount 90 -DARCH=sm_86 -o sm_86.o a.cu", to="cmake")
+    assert (result.value, result.findings) == ("80", ())

@@ -68,8 +68,8 @@ def test_fleets(gpus, toolkit, features, to, value):
 @pytest.mark.parametrize(
     ("toolkit", "host", "features", "to", "value"),
     [
-        ("12.6", "x86_64", None, "flashinfer", "7.0 7.5 8.0 8.9 9.0a"),
-        ("12.9", "arm64", None, "flashinfer", "7.0 7.5 8.0 8.7 8.9 9.0a 10.0f 10.1a 12.0f"),
+        ("12.6", "x86_64", None, "torch", "7.0;7.5;8.0;8.9;9.0a"),
+        ("12.9", "arm64", None, "flashinfer", "7.5 8.0 8.7 8.9 9.0a 10.0f 10.1a 12.0f"),
         ("13.0", "x86_64", "specific", "flashinfer", "7.5 8.0 8.6 8.9 9.0a 10.0a 10.3a 12.0a"),
         ("13.0", "aarch64", "portable", "torch", "7.5;8.0;8.7;8.9;9.0;10.0;11.0;12.0+PTX"),
     ],
@@ -103,3 +103,26 @@ def test_a_jetson_on_the_wrong_host_is_told():
 
 def test_an_empty_gpu_name_does_not_turn_into_a_release():
     assert cuspect("arch", "plan", "--gpu", "", "--toolkit", "13.0").returncode == 2
+
+
+def test_a_suffix_gives_way_where_it_would_take_the_only_ptx():
+    plan = plan_targets(["H100", "B200"], toolkit="12.4", to="easybuild")
+    assert (plan.value, [gpu.verdict for gpu in plan.gpus]) == ("9.0", ["native", "jit"])
+
+
+def test_a_limit_of_the_dialect_is_not_blamed_on_the_toolkit():
+    [finding] = plan_targets("B300", toolkit="12.8", to="flashinfer").findings
+    assert "no target that FlashInfer can ask for" in finding.message
+
+
+def test_a_release_of_flashinfer_starts_at_turing():
+    plan = plan_targets(toolkit="12.8", host="x86_64", to="flashinfer")
+    assert (plan.value, plan.findings) == ("7.5 8.0 8.9 9.0a 10.0a 12.0a", ())
+
+
+def test_capabilities_need_only_a_space_between_them():
+    assert plan_targets("8.0 9.0", toolkit="13.0", to="torch").value == "8.0;9.0a"
+
+
+def test_a_number_that_several_workstation_cards_share_is_not_guessed():
+    assert "such as RTX 4000 Ada" in cuspect("arch", "plan", "--gpu", "RTX 4000", "--toolkit", "13.0").stderr

@@ -22,14 +22,13 @@ class Coverage(NamedTuple):
     oldest_driver: int | None = None
 
 
-def image_picked(images: Iterable[Target], gpu: Capability, cuda: Version | None = None) -> Target | None:
+def preference(image: Target) -> tuple[bool, Capability, bool, str]:
     """Machine code wins over PTX, a higher target over a lower one, and `a` over `f` over plain."""
-    fitting = (image for image in images if image.runs_on(gpu, cuda))
-    return max(
-        fitting,
-        key=lambda image: (image.kind == "sass", image.capability, image.suffix == "a", image.suffix),
-        default=None,
-    )
+    return image.kind == "sass", image.capability, image.suffix == "a", image.suffix
+
+
+def image_picked(images: Iterable[Target], gpu: Capability, cuda: Version | None = None) -> Target | None:
+    return max((image for image in images if image.runs_on(gpu, cuda)), key=preference, default=None)
 
 
 def cover(images: Iterable[Target], gpu: Gpu, toolkit: Toolkit) -> Coverage:
@@ -70,7 +69,7 @@ def first_driver(gpu: Capability) -> int | None:
     return int(toolkits[0].paired_driver.split(".")[0])
 
 
-def shortfall(served: Coverage, toolkit: Toolkit) -> Iterator[Finding]:
+def shortfall(served: Coverage, toolkit: Toolkit, dialect: Dialect) -> Iterator[Finding]:
     """What to tell about a GPU that was asked for, when it gets less than machine code."""
     gpu = Gpu(served.capability, served.name)
     if not gpu.known:
@@ -93,9 +92,7 @@ def shortfall(served: Coverage, toolkit: Toolkit) -> Iterator[Finding]:
         )
         yield Finding("arch-gpu-needs-jit", "warning", message, fix)
     else:
-        yield Finding(
-            "arch-gpu-not-served",
-            "error",
-            f"with CUDA {toolkit.version}, no target can serve {gpu.label}",
-            fix,
-        )
+        is_spelling = any(target.as_kind("ptx").runs_on(gpu.capability) for target in toolkit.targets)
+        which = f" that {dialect.title} can ask for" if is_spelling else ""
+        message = f"with CUDA {toolkit.version}, no target{which} can serve {gpu.label}"
+        yield Finding("arch-gpu-not-served", "error", message, fix)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cuspect.arch import catalogue
 from cuspect.arch.choice import ChosenToolkit, choose_toolkit
-from cuspect.arch.coverage import Coverage, cover, number_in, shortfall, toolkits_for
+from cuspect.arch.coverage import Coverage, cover, number_in, preference, shortfall, toolkits_for
 from cuspect.arch.dialects import NVCC, PLAIN, dialect_named, guess_dialect, parse_list
 from cuspect.arch.drivers import oldest_driver_for_machine_code, oldest_driver_for_ptx
 from cuspect.arch.entries import TargetList
@@ -149,7 +149,7 @@ def _explain_gpu(gpu: Gpu, chosen: ChosenToolkit | None) -> TargetExplanation:
     images = [target.as_kind(kind) for target in toolkit.targets for kind in ("sass", "ptx")]
     fitting = sorted(
         (image for image in images if image.runs_on(gpu.capability, toolkit.version)),
-        key=lambda image: (image.capability, image.suffix == "a", image.suffix),
+        key=preference,
         reverse=True,
     )
     facts = GpuFacts(
@@ -162,13 +162,14 @@ def _explain_gpu(gpu: Gpu, chosen: ChosenToolkit | None) -> TargetExplanation:
         tuple(image for image in fitting if image.kind == "sass"),
         tuple(image for image in fitting if image.kind == "ptx"),
     )
-    findings = [*chosen.findings, *shortfall(cover(fitting, gpu, toolkit), toolkit)]
+    served = cover(fitting, gpu, toolkit)
+    findings = [*chosen.findings, *shortfall(served, toolkit, NVCC)]
     return TargetExplanation(
         chosen,
         None,
         (),
         facts,
-        (cover(fitting, gpu, toolkit),),
+        (served,),
         cover(facts.native, gpu, toolkit).oldest_driver,
         cover(facts.jit, gpu, toolkit).oldest_driver,
         sort_findings(findings),

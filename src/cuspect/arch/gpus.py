@@ -131,6 +131,8 @@ def _specificity(product: str) -> tuple[int, bool]:
 def _suggestion(text: str) -> str:
     from difflib import get_close_matches
 
+    if card := re.fullmatch(r"rtx (\d[05]00)", " ".join(_words(text))):  # several generations share these
+        return f"write its full name, such as RTX {card[1]} Ada or RTX PRO {card[1]}, or "
     names = {product.lower(): product for _, product, _ in _products() if "xx" not in product}
     close = get_close_matches(text.lower(), names, n=1)
     return f"did you mean {names[close[0]]}? Or " if close else ""

@@ -81,17 +81,18 @@ def plan_targets(
         raise UsageError(f"unknown features '{features}'; choose from {', '.join(SUFFIXES)}")
     machine = _parse_host(host) if host else _HOSTS.get(platform.machine().lower(), "x86_64")
     named = _parse_fleet([gpus] if isinstance(gpus, str) else gpus)
-    fleet = named or _release_fleet(chosen.facts, machine)
     planner = _Planner(chosen.facts, features or "family", is_release=not named, cautious=features is None)
 
     dialects = [dialect_named(to)] if to else list(DIALECTS.values())
-    first, *others = (planner.planned(fleet, dialect) for dialect in dialects)
+    fleets = [named or _release_fleet(chosen.facts, machine, dialect) for dialect in dialects]
+    first, *others = map(planner.planned, fleets, dialects)
+    fleet = fleets[0]
     written = dialects[0].read(first.value)
     coverage = tuple(cover(written.images, gpu, chosen.facts) for gpu in fleet)
     findings = [
         *chosen.findings,
         *(written.findings if written.entries else ()),
-        *(finding for gpu in coverage for finding in shortfall(gpu, chosen.facts)),
+        *(finding for gpu in coverage for finding in shortfall(gpu, chosen.facts, dialects[0])),
         *(_wrong_host(fleet) if host and machine != "aarch64" else ()),
     ]
     return Plan(
@@ -113,16 +114,18 @@ def _parse_host(text: str) -> Host:
 
 
 def _parse_fleet(names: Iterable[str]) -> list[Gpu]:
-    """Each text may name several GPUs, between commas or semicolons."""
-    return sorted({parse_gpu(name) for text in names for name in re.split("[,;]+", text.strip(" ,;"))})
+    """Each text may name several GPUs, between commas or semicolons. Capabilities need only a space."""
+    separator = r"[,;]+|(?<=\.\d) +(?=\d)"
+    return sorted({parse_gpu(name) for text in names for name in re.split(separator, text.strip(" ,;"))})
 
 
-def _release_fleet(toolkit: Toolkit, host: Host) -> list[Gpu]:
+def _release_fleet(toolkit: Toolkit, host: Host, dialect: Dialect) -> list[Gpu]:
     """The current GPUs that the toolkit knows and that fit the host."""
     return [
         gpu
         for gpu in known_gpus()
         if gpu.capability.number in (*catalogue.IN_USE_TODAY, *catalogue.ALSO_RELEASED_FOR)
+        and gpu.capability >= dialect.oldest_gpu
         and number_in(toolkit, gpu.capability)
         and (host == "aarch64" or gpu.capability.number not in catalogue.AARCH64_ONLY)
     ]
@@ -142,7 +145,13 @@ class _Planner(NamedTuple):
     cautious: bool
 
     def planned(self, fleet: Sequence[Gpu], dialect: Dialect) -> PlannedList:
-        value = dialect.write(self._builds(fleet, dialect))
+        builds = self._builds(fleet, dialect)
+        images = dialect.read(dialect.write(builds)).images
+        # EasyBuild gives PTX to its highest entry alone, so 9.0a beside 9.0 would take it away.
+        displaced = {image.capability for image, _ in builds if image not in images}
+        value = dialect.write(
+            [build for build in builds if not (build.image.suffix and build.image.capability in displaced)]
+        )
         images = dialect.read(value).images
         unserved = (gpu.capability for gpu in fleet if not image_picked(images, gpu.capability))
         return PlannedList(dialect.name, dialect.variable, value, tuple(dict.fromkeys(unserved)))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from cuspect.arch.builds import Build
 from cuspect.arch.entries import Entry, Flaw, Keyword, Span, TargetList, refused
 from cuspect.arch.existence import exists
-from cuspect.arch.targets import Kind, Target
+from cuspect.arch.targets import Capability, Kind, Target
 from cuspect.arch.words import guess_target, no_such_target, quoted, split_word
 
 Reading = Iterator[Entry | Flaw]
@@ -25,6 +25,8 @@ class Dialect(ABC):
     title: str
     variable: str
     keywords: Mapping[str, Keyword] = {}
+    # What is built with it supports no older GPU.
+    oldest_gpu = Capability(0, 0)
 
     def read(self, text: str) -> TargetList:
         """Never raises: whatever the build system would refuse is among the list's flaws."""

@@ -13,6 +13,7 @@ class FlashInfer(NumberedDialect):
     name = "flashinfer"
     title = "FlashInfer"
     variable = "FLASHINFER_CUDA_ARCH_LIST"
+    oldest_gpu = Capability(7, 5)
 
     def interpret(self, target: Target, tail: str, span: Span) -> Reading:
         return super().interpret(_with_suffix(target), tail, span)

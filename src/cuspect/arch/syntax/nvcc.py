@@ -33,6 +33,7 @@ _BEFORE_VALUE = r"""=|["']?,?(?:\s|\\\n|;){1,200}|["'],"""
 # Build scripts often append `-gencode` and its value in separate statements.
 _LONE_VALUE = r"(?<![\w-])(?=arch=compute_\w{1,8},code=)"
 _OPTION = rf"(?:{_FLAG}(?:{_BEFORE_VALUE})?|{_LONE_VALUE})({_PAIRS}|{_LIST})?"
+_STRAY = r"(?i)(?!-D)(?:.*=)?(?:sm|compute|lto)_[0-9]+[af]?"
 
 
 class Option(NamedTuple):
@@ -82,6 +83,7 @@ class Nvcc(Dialect):
     def scan(self, text: str) -> Reading:
         if options := list(find_options(text)):
             yield from self.scan_options(options)
+            yield from _strays(text, options)
         else:
             guess = guess_target(text) or Target.parse("sm_80")
             fix = f"write them like -arch={guess} or {self.write([Build.of(guess)])}"
@@ -118,6 +120,20 @@ class Nvcc(Dialect):
         # The shorthand adds PTX, and plain PTX too for a suffixed target.
         ptx = target.as_kind("ptx")
         return Entry(option.span, tuple(map(Build.of, dict.fromkeys((target, ptx, ptx._replace(suffix=""))))))
+
+
+def _strays(text: str, options: Sequence[Option]) -> Iterator[Flaw]:
+    """Other flags are passed over, but a target among them must not be lost without a word."""
+    starts = [0, *(option.span[1] for option in options)]
+    ends = [*(option.span[0] for option in options), len(text)]
+    for start, end in zip(starts, ends, strict=True):
+        for number, word in enumerate(re.compile(r"""[^\s,;'"\\\[\]]+""").finditer(text, start, end)):
+            # Further on, a number is the value of another flag.
+            is_stray = re.fullmatch(_STRAY, word[0]) or (number == 0 and split_word(word[0]))
+            if is_stray and (target := guess_target(word[0])):
+                build = Build.of(target.as_kind("ptx") if "compute_" in word[0] else target)
+                message = f"{quoted(word[0])} belongs to no -arch or -gencode"
+                yield refused(word.span(), message, f"write {Nvcc().write([build])}")
 
 
 def _overridden(option: Option, last: Option) -> Flaw:
