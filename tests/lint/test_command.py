@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cuspect.errors import UsageError
-from tests.support import REPOSITORY, cuspect
+from tests.support import REPOSITORY, cuspect, cuspect_json
 
 BAD = 'TORCH_CUDA_ARCH_LIST="8.0,9.0"\n'
 
@@ -22,6 +22,13 @@ def test_the_hook_fails_on_the_files_it_is_given(lint):
     done = cuspect(*words, "with space.sh", "kernel.cu")
     assert done.returncode == 1
     assert done.stdout.startswith("1 error.") and "with space.sh:1" in done.stdout
+
+
+def test_json_has_the_lists_and_their_findings(lint):
+    lint({"a.sh": "\n" + BAD})
+    result = cuspect_json("arch", "lint", "--toolkit", "13.0")
+    assert [(found["line"], found["images"]) for found in result["lists"]] == [(2, ["sm_80", "sm_90"])]
+    assert [(finding["path"], finding["line"]) for finding in result["findings"]] == [("a.sh", 2)]
 
 
 def test_sarif_has_file_and_line(lint):

@@ -50,6 +50,10 @@ def summary(report):
             "error",
         ),
         ("a.sh", '[ -z "$CUDAARCHS" ] && export CUDAARCHS=70', 1, "unbuildable-target", "error"),
+        ("a.sh", "export CUDAARCHS=70  # drop it if it is slow", 1, "unbuildable-target", "error"),
+        ("a.sh", "cat <<EOF\nhello\nEOF\nexport CUDAARCHS=80;90", 4, "refused-spelling", "error"),
+        ("Makefile", "DESIRED_CUDA ?= 11.8\n\n\n\n\n\nF = -arch=sm_70", 7, "unbuildable-target", "warning"),
+        ("Makefile", "DESIRED_CUDA ?= 13.0\n\n\n\n\n\nF = -arch=sm_70", 7, "unbuildable-target", "error"),
         ("a.md", "1) Build:\n\n   CUDAARCHS=70 make", 3, "unbuildable-target", "error"),
         ("a.sh", "nvcc -arch=sm_80 -arch=sm_90 a.cu", 1, "overridden", "warning"),
         ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 86-real 90a-virtual)", 1, "specific-fallback", "warning"),
@@ -96,6 +100,7 @@ def test_findings(lint, name, text, line, code, severity):
         ("Makefile", "ifeq ($(CUDA_MAJOR),12)\nifdef X\nA = 1\nendif\nF = -arch=sm_70\nendif"),
         ("Makefile", "GENCODE_SM70 := -gencode arch=compute_70,code=sm_70"),
         ("setup.py", 'if cuda_version < (13, 0):\n    flags += ["-gencode", "arch=compute_70,code=sm_70"]'),
+        ("setup.py", 'FLAGS = {\n    "volta": "-gencode=arch=compute_70,code=sm_70",\n}'),
         ("meta.yaml", 'TORCH_CUDA_ARCH_LIST: "7.0"  # [cuda_compiler_version == "12.6"]'),
         ("a.py", f'FLAGS = {{"a": ["{PLAIN}"], "b": ["{FAMILY}"]}}'),
         ("a.py", f'flag = "{PLAIN}" if old else "{FAMILY}"'),
@@ -127,6 +132,37 @@ def test_a_file_that_names_its_toolkit_is_held_to_it(lint):
         "CUDA 12.8 cannot build 10.3",
         "CUDA 12.1 cannot build 10.0",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "revision", "severity"),
+    [
+        ("a.sh", 'case $CUDA_VERSION in\n  13.0) CUDAARCHS="75;$MORE" ;;\nesac', "note"),
+        ("a.sh", 'if [ "$CUDA_MAJOR" -ge 13 ]; then\n  CUDAARCHS="${CUDAARCHS//70/75}"\nfi', "note"),
+        ("a.cmake", "if(CUDA_MAJOR EQUAL 13)\n  list(REMOVE_ITEM CUDAARCHS 70)\nendif()", "note"),
+        ("a.cmake", "if(CUDA_MAJOR EQUAL 13)\n  list(APPEND CUDAARCHS 110)\nendif()", "error"),
+        ("a.sh", 'case $CUDA_VERSION in\n  13.0) CUDAARCHS="${CUDAARCHS};110" ;;\nesac', "error"),
+        ("a.sh", "case $CUDA_VERSION in\n  # 13.0) CUDAARCHS=75 ;;\nesac", "error"),
+    ],
+)
+def test_a_list_that_is_revised_for_some_toolkits_is_no_error(lint, name, revision, severity):
+    first = "CUDAARCHS=70" if name == "a.sh" else "set(CUDAARCHS 70)"
+    assert summary(lint({name: f"{first}\n{revision}"}, toolkit="13.0")) == [
+        (1, "unbuildable-target", severity)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("base", "severity"),
+    [
+        ("FROM nvidia/cuda:12.8.1-devel", "error"),
+        ("ARG V=12.8.1\nARG IMAGE=nvidia/cuda:${V}-devel\nFROM ${IMAGE}", "warning"),
+    ],
+)
+def test_a_stage_has_the_toolkit_of_the_stage_it_extends(lint, base, severity):
+    text = f'{base} AS base\nFROM base AS build\nENV TORCH_CUDA_ARCH_LIST="7.0 10.3"'
+    [finding] = lint({"cuspect.toml": 'toolkit = "13.0"', "Dockerfile": text}).findings
+    assert (finding.message.partition(",")[0], finding.severity) == ("CUDA 12.8 cannot build 10.3", severity)
 
 
 def test_each_job_of_a_matrix_is_held_to_its_own_toolkit(lint):

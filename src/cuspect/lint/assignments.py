@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Mapping
 from itertools import accumulate
 
-from cuspect.arch.syntax.base import NumberedDialect
+from cuspect.arch.syntax.base import Dialect, NumberedDialect
 from cuspect.arch.syntax.torch import generation_named
 from cuspect.arch.words import split_word
+from cuspect.lint.context import Surroundings
 from cuspect.lint.shell import cut_by_shell
 from cuspect.lint.source import Site, Source
 from cuspect.lint.values import Value, bracketed, cmake_arguments, scalar, yaml_items
@@ -17,13 +18,14 @@ from cuspect.lint.values import Value, bracketed, cmake_arguments, scalar, yaml_
 _ASSIGNS = re.compile(
     r"""["']?:? *\{[^{}]{0,400}?\b(?:default|value)"? *[:=] *"""
     r"""|:\n( +)(?:\w+:.{0,400}\n\1){0,5}default: +"""
-    r"""|(?:\\?["']\]?|:[A-Z]+)?(?: *[?:]?=(?![=~]) *(?:\\\n *)?|: +(?:&\w+ +)?|:(?=["'\n]))"""
+    r"""|(?:\\?["']\]?|:[A-Z]+|: str)?(?: *[?:]?=(?![=~]) *(?:\\\n *)?|: +(?:&\w+ +)?|:(?=["'\n]))"""
 )
 _SECOND_ARGUMENT = re.compile(r"""["'],\s*""")
 _SETTER = re.compile(r"""\b(?:[gs]etenv|putenv|get|set|setdefault|setvar|define)\(\s*["']$""")
 _SPACED = re.compile(r"(?i)(?:^\s*(?:ENV|setenv|set -g?x)\s+|--)$")
 _CMAKE_SETTER = re.compile(r"(?i:\bset\s*\(\s*(?:ENV\{)?|\blist\s*\(\s*APPEND\s+)$")
 _CMAKE_EDIT = re.compile(r"(?i)\blist\s*\(\s*(?:APPEND|PREPEND|INSERT|REMOVE_\w+|FILTER)\s+$")
+_CMAKE_REPLACER = re.compile(r"(?i)\b(?:set\s*\(\s*|list\s*\(\s*(?:REMOVE_\w+|FILTER)\s+)$")
 _CMAKE_PROPERTY = re.compile(r"(?i)\bset_(?:target_propert|property)\w*\s*\([^()]*$")
 _SPACK_SPEC = re.compile(r"\+cuda\b|\bspack\b")
 _SPACK_FILES = ("spack.yaml", "packages.yaml")
@@ -42,10 +44,14 @@ class AssignmentFinder:
 
     def sites(self, source: Source) -> Iterator[Site | None]:
         """None stands for a list that is built at run time."""
-        sites, extended = [], set()
+        sites, extended, last_revision = [], set(), dict[Dialect, int]()
         for name in self._names.finditer(source.text):
             dialect = self._variables[name[0].lower()]
-            if source.is_inert(name.start()) or not _is_build_variable(name, source):
+            if not _is_build_variable(name, source):
+                continue
+            if sites and _revises(name, source) and Surroundings.of(source, name.span()).depend_on_toolkit:
+                last_revision[dialect] = name.start()
+            if source.is_inert(name.start()):
                 continue
             if _extends(name, source):
                 extended.add(dialect)
@@ -54,7 +60,9 @@ class AssignmentFinder:
                     sites.append(site)
                 elif not value.pieces or any("$" in piece.text for piece in value.pieces):
                     yield None
-        yield from (site._replace(partial=site.dialect in extended) for site in sites)
+        for site in sites:
+            is_revised = site.span[0] < last_revision.get(site.dialect, 0)
+            yield site._replace(partial=site.dialect in extended, provisional=is_revised)
 
 
 def _is_build_variable(name: re.Match[str], source: Source) -> bool:
@@ -83,6 +91,20 @@ def _extends(name: re.Match[str], source: Source) -> bool:
     own_value = rf"[$%]\{{?{name[0]}(?:\}}|%|\b)"
     appends = rf"""^(?:["']\])? *\+=|{own_value}[ ;]\d|\d(?:\+PTX)?[ ;]{own_value}"""
     return bool(re.search(appends, source.after(name.end())) or _CMAKE_EDIT.search(_lead(name, source)))
+
+
+def _revises(name: re.Match[str], source: Source) -> bool:
+    """Whether this may take entries out of the variable, or replaces them all."""
+    after = source.after(name.end())
+    assigns = re.match(r"""(?:["']\])? *:?=(?!=)""", after) and not source.before(name.start()).endswith("$")
+    keeps_value = re.search(rf"[$%][{{(]?{name[0]}\b(?![/#])", after)
+    is_revision = assigns or _CMAKE_REPLACER.search(_lead(name, source))
+    return (
+        bool(is_revision)
+        and not keeps_value
+        and source.language != "docs"
+        and not source.in_comment(name.start())
+    )
 
 
 def _values(name: re.Match[str], source: Source, dialect: NumberedDialect) -> Iterator[Value]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from cuspect.arch.dialects import NVCC
 from cuspect.arch.syntax.base import collect
 from cuspect.arch.syntax.nvcc import FLAGS, Option, find_options
+from cuspect.lint.blocks import enclosing_lines
 from cuspect.lint.source import Site, Source
 
 _PROPER_NAME = r"(?:sm|compute|lto)_\d{2,4}[a-w]?"
@@ -70,9 +71,12 @@ def _same_command(source: Source, previous: Option, option: Option) -> bool:
         return False
     if appended := _APPENDED_LINE.fullmatch(gap):
         return source.command_before(previous.span[0]).split()[:1] == [appended[1]]
-    # The items of a list may each have a line: between commas, or bare in CMake.
-    is_item = "," in gap.partition("#")[0] or source.language == "cmake"
-    return is_item and bool(_NEXT_ITEM.fullmatch(gap))
+    if not _NEXT_ITEM.fullmatch(gap):
+        return False
+    # The items of a list may each have a line: between commas, or bare in CMake and in a shell's array.
+    if "," in gap.partition("#")[0] or source.language == "cmake":
+        return True
+    return next(enclosing_lines(source, source.row_of(option.span[0])), "").rstrip().endswith("=(")
 
 
 def _site(source: Source, group: Sequence[Option], partial: bool) -> Iterator[Site]:

@@ -53,8 +53,10 @@ class Judge:
             release = self._releases.of_branch(site)
             return toolkit_of(release) if release else None, "error"
         ceiling: Severity = "error" if use == "always" else "warning"
+        if site.provisional:
+            return toolkit, "note"
         if authority != "option" and (release := self._releases.pinned(site)):
-            return toolkit_of(release), ceiling
+            return toolkit_of(release), "warning" if self._releases.is_default(site) else ceiling
         in_doubt = toolkit is not None and self._releases.mentions_other_than(toolkit.version, site)
         if authority == "machine":  # the project never said that it builds with this one
             runs_here = self._source.language not in ("docker", "docs", "yaml", "easyconfig")

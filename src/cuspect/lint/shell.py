@@ -24,7 +24,7 @@ def cut_by_shell(source: Source, place: int, written: str) -> Flaw | None:
     if cut is None or "; " in written or (cut[0] == " " and "echo " in command):
         return None
     sign = _SHELL_COMMAND.get(source.language)
-    if sign is None or not re.search(sign, command) or source.in_quotes(place):
+    if sign is None or not re.search(sign, command) or source.in_quotes(place) or source.in_long_text(place):
         return None
     message = f"the list is not quoted, so the shell ends it after '{written[: cut.start()]}'"
     return refused(cut.span(), message, f'write "{written}"', fatal=False)

@@ -14,16 +14,23 @@ from cuspect.lint.tree import Language
 _REACH = 600
 
 _COMMENTS: dict[Language, str] = {"batch": r"(?i)^\s*(?:@?rem\b|::)", "config": r"(?:^|\s)(?:#|//)|^\s*;"}
-# Python's long strings, and CMake's long comments.
+# Python's long strings, the shell's here-documents, and CMake's long comments.
 _BLOCKS: dict[Language, str] = {
     "python": r"""(?s)(["]{3}|[']{3}).*?(?:\1|\Z)""",
+    "shell": r"""(?s)(?<![<\d])<<-? ?["']?([A-Z_]{2,40})\b.*?(?:\n[ \t]*\1\b|\Z)""",
     "cmake": r"(?s)#\[=*\[.*?(?:\]=*\]|\Z)",
 }
 _SEARCH_BEFORE = re.compile(
-    r"\b(?:sed|e?grep|assert|REPLACE|REMOVE_ITEM|MATCHES|STREQUAL|filter-out|findstring|subst)\s[^&|]*$"
+    r"\b(?:sed|e?grep|cuobjdump|nvprune|assert|REPLACE|REMOVE_ITEM|MATCHES|STREQUAL|filter-out|findstring|subst)"
+    r"\s[^&|]*$"
     r"|\.(?:remove|replace|startswith)\([^()]*$"
 )
 _SEARCH_AFTER = re.compile(r"""[^"']*["'] (?:not )?in \w""")
+# A sentence for the user, unless it is sent on to a file or a program.
+_MESSAGE = re.compile(
+    r"""\b(?:echo|print|message|raise|warn|logg)[\w .(-]{0,40}(["'])[A-Za-z](?:(?!\1).)*\s[^\s"']*$"""
+)
+_SENT_ON = re.compile(r">(?!&2)|\|")
 _ADVICE_AGAINST = re.compile(r"(?i)\b(?:don't|do not|never|avoid|instead of|rather than|wrong)\b[^.;]*$")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
@@ -66,17 +73,21 @@ class Source:
         return " ".join([*map(self.row, rows), self.before(place)])
 
     def is_inert(self, place: int) -> bool:
-        """In a comment, in text that a script searches for or removes, or in what a guide advises against."""
-        before = self.before(place)
-        if _SEARCH_BEFORE.search(before) or _SEARCH_AFTER.match(self.after(place)):
+        """In a comment or a message, in text that is searched for, or in what a guide advises against."""
+        before, after = self.before(place), self.after(place)
+        if _SEARCH_BEFORE.search(before) or _SEARCH_AFTER.match(after):
             return True
         if self.language == "docs":
             return bool(_ADVICE_AGAINST.search(before))
-        comment = _COMMENTS.get(self.language, r"(?:^|[\s(,])#")
-        return bool(re.search(comment, self._unquoted(before))) or self._in_block("cmake", place)
+        return self.in_comment(place) or bool(_MESSAGE.search(before) and not _SENT_ON.search(after))
 
-    def in_docstring(self, place: int) -> bool:
-        return self._in_block("python", place)
+    def in_comment(self, place: int) -> bool:
+        comment = _COMMENTS.get(self.language, r"(?:^|[\s(,])#")
+        return bool(re.search(comment, self._unquoted(self.before(place)))) or self._in_block("cmake", place)
+
+    def in_long_text(self, place: int) -> bool:
+        """In a docstring or a here-document, which may never be run."""
+        return self._in_block("python", place) or self._in_block("shell", place)
 
     def _in_block(self, language: Language, place: int) -> bool:
         return self.language == language and bisect_right(self._block_edges, place) % 2 == 1
@@ -96,6 +107,7 @@ class Source:
 class Site(NamedTuple):
     """A list as it stands in a file. A `partial` one is only a part of what its build uses.
 
+    A `provisional` one is replaced or cut further down, for some toolkits.
     `anchors` pairs offsets in the list's text with places in the file, in order.
     """
 
@@ -104,6 +116,7 @@ class Site(NamedTuple):
     found: TargetList
     anchors: tuple[tuple[int, int], ...]
     partial: bool = False
+    provisional: bool = False
 
     def place_of(self, offset: int) -> int:
         start, place = self.anchors[

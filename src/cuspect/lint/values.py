@@ -8,7 +8,8 @@ from cuspect.lint.source import Source
 
 _STRING = re.compile(r"""(\\{0,3}["'])((?:[^"'\n]|(?<=\\)\n){0,2000}?)\1""")
 _ENTRY = r"(?:sm_?|compute_?)?\d\d?\.?\d[a-zA-Z]?(?!\w|\.\w)"
-_BARE_WORD = r"(?:[\w.+,;-]|\\[; ]|\(\d\d?\.\d\))"
+# After a semicolon, a word that starts like no entry is the next command.
+_BARE_WORD = r"(?:[\w.+,-]|;(?![a-z./]|[A-Z][A-Z_])|;(?=sm_|compute_)|\\[; ]|\(\d\d?\.\d\))"
 # A bare value runs on past a space only while entries follow.
 _BARE = re.compile(rf"{_BARE_WORD}{{1,500}}(?: {{1,4}}(?:{_ENTRY}|\+PTX){_BARE_WORD}{{0,500}}){{0,100}}")
 _ITEM = re.compile(r"""(?:\s|,|#[^\n]*\n){0,400}(?:"([^"\n]*)"|'([^'\n]*)'|([\w.+-]+))(?=\s*[,\]#])""")
@@ -23,7 +24,8 @@ _CMAKE_ARGUMENT = re.compile(r"""(?:\s|#[^\n]*\n){1,400}(?:"([^"]{0,2000})"|([^\
 _CMAKE_KEYWORD = re.compile(r"(?!OFF$|FALSE$|NO$)[A-Z][A-Z0-9_]+$")
 # What glues a string to more text when the script runs.
 _JOINED_STRING = re.compile(r"""[\w$]|\{|\\?["'][\w$]| *(?:\+|%|\.\w+\()| +\*""")
-_JOINED_WORD = re.compile(r"""[${%@<*(/\[]|["']\$|["'] *(?:\+|%)| \$|\\\w""")
+_NEXT_STRING = re.compile(r"""(?:\s|\\\n){0,200}f?(["'])""")
+_JOINED_WORD = re.compile(r"""[${%@<*(/\[]|["'](?:\$|;["']?\d)|["'] *(?:\+|%)| \$|\\\w""")
 _MOST_ITEMS = 200
 
 
@@ -59,7 +61,8 @@ def _enclosed(source: Source, place: int, closing: re.Pattern[str]) -> Value:
 
 def _string_or_word(source: Source, place: int) -> Value:
     if match := _STRING.match(source.text, place):
-        if _JOINED_STRING.match(source.after(match.end())):
+        following = source.language == "python" and _NEXT_STRING.match(source.text, match.end())
+        if _JOINED_STRING.match(source.after(match.end())) or (following and following[1] == match[1]):
             return Value((), match.end())
         return Value((Piece(match.start(2), match[2].replace("\\\n", "")),), match.end())
     match = _BARE.match(source.text, place)
