@@ -11,9 +11,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.harness import CUSPECT, Job, Peer
-from cuspect.env.report import Device, EnvReport, Package
-from cuspect.github.init import init_repository
-from cuspect.plain import to_json
+from cuspect import EnvReport, init_repository, to_json
+from cuspect.env.report import Device, Package
 from tests.github.server import FakeGitHub
 
 SOURCE = "git+https://git.example/cuspect@v1"
@@ -23,7 +22,7 @@ def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
     yield Job(
         "github init",
         [CUSPECT, "github", "init", "--force", "--source", SOURCE],
-        f"from cuspect.github.init import init_repository as f; f(force=True, source={SOURCE!r})",
+        f"from cuspect import init_repository as f; f(force=True, source={SOURCE!r})",
         directory=scratch,
     )
     yield from _lint_jobs(inputs, scratch)
@@ -48,7 +47,7 @@ def _lint_jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
         yield Job(
             f"github lint, {len(forms)} forms",
             [CUSPECT, "github", "lint", *forms],
-            f"from cuspect.github.lint import lint_forms as f; f({list(map(str, forms))})",
+            f"from cuspect import lint_forms as f; f({list(map(str, forms))})",
             [Peer("check-jsonschema", schema, 2)] if peer.exists() else [],
         )
 
@@ -61,7 +60,7 @@ def _comment_job(github: FakeGitHub, scratch: Path, size: int) -> Job:
     return Job(
         f"github comment, {report.stat().st_size // 1000} kB among {30 * size} comments",
         [CUSPECT, "github", "comment", report, "--number", str(size)],
-        f"from cuspect.github.comment import post_comment as f; f(open('report.md').read(), number={size})",
+        f"from cuspect import post_comment as f; f(open('report.md').read(), number={size})",
         directory=scratch,
     )
 
@@ -81,6 +80,6 @@ def _triage_job(github: FakeGitHub, scratch: Path, size: int) -> Job:
     return Job(
         f"github triage, against {50 * size} issues",
         [CUSPECT, "github", "triage", "--event", event],
-        f"from cuspect.github.triage import triage_issue as f; f({str(event)!r})",
+        f"from cuspect import triage_issue as f; f({str(event)!r})",
         directory=scratch,
     )

@@ -10,7 +10,7 @@ from cuspect.errors import UsageError
 from cuspect.github.init import init_repository
 from cuspect.github.lint import lint_forms
 from cuspect.github.source import installed_source
-from tests.support import REPOSITORY, cuspect
+from tests.support import REPOSITORY, cuspect, cuspect_json
 
 SOURCE = "git+https://git.example/tools/cuspect@v1"
 BUG = ".github/ISSUE_TEMPLATE/bug_report.yml"
@@ -161,3 +161,9 @@ def test_this_repository_uses_what_init_writes():
     """To refresh: cuspect github init --force --source . --only forms,triage"""
     result = init_repository(REPOSITORY, only="forms,triage", source=".", dry_run=True)
     assert {file.outcome for file in result.files} == {"unchanged"}
+
+
+def test_json_says_what_became_of_each_file():
+    for outcome in ("created", "unchanged"):
+        result = cuspect_json("github", "init", "--only", "triage", "--source", SOURCE)
+        assert result["files"] == [{"path": ".github/workflows/cuspect-triage.yml", "outcome": outcome}]

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -61,10 +62,12 @@ def job(tmp_path, github, monkeypatch):
     git("init", "-q")
     (checkout / "cuspect.toml").write_text(SETTINGS)
     init_repository(source=SOURCE)
-    for value in (1, 2):
+    for value in (1, 2, 3):
         (checkout / "kernel.cu").write_text(f"__global__ void fill(int* p) {{ *p = {value}; }}\n")
         git("add", ".")
         git("commit", "-qm", f"--value $(touch pwned) '{value}")
+    git("checkout", "-q", "--detach")
+    git("update-ref", "refs/remotes/origin/stable", "HEAD~2")
     token = os.environ["GITHUB_TOKEN"]
     monkeypatch.delenv("GITHUB_TOKEN")
 
@@ -120,11 +123,17 @@ def test_check_fails_and_says_why(job, github, event, tmp_path):
     assert "kernel.o" in Rendered(github.bodies[0]).text
 
 
-def test_the_benchmark_runs_from_plan_to_comment(job, github, event, tmp_path):
+@pytest.mark.parametrize(("setting", "baseline"), [("", "HEAD~1"), ('baseline = "stable"', "HEAD~2")])
+def test_the_benchmark_runs_from_plan_to_comment(job, github, event, tmp_path, setting, baseline):
     event(pull_request={"number": 7})
+    Path("cuspect.toml").write_text(SETTINGS + setting)
+    commit = git("rev-parse", baseline)
     assert job("bench", "plan", {"github.event.pull_request.head.sha": git("rev-parse", "HEAD")}) == [0]
     [entry] = json.loads((tmp_path / "temp/outputs").read_text().removeprefix("matrix="))["include"]
-    assert job("bench", "bench", {"matrix.id": entry["id"], "matrix.baseline": ""}) == [0, 0]
+    assert job("bench", "bench", {"matrix.id": entry["id"]}) == [0, 0, 0]
+    result = (tmp_path / "temp/results/kernel/result.json").read_text()
+    assert commit in result
+    assert "bench-same-revision" not in result
     context = {
         "github.server_url": "https://github.example",
         "github.repository": "a/b",
