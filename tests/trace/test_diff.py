@@ -232,6 +232,7 @@ def test_a_unit_that_failed_to_compile_has_not_vanished(golden, tmp_path):
     shutil.copy(golden / "oddities/failed-compile.json", tmp_path / "tuples.cu.o.json")
     diff = diff_traces(golden / "a2", tmp_path)
     assert (codes(diff), [unit.status for unit in diff.units]) == (["incomplete-trace"], ["both", "both"])
+    assert "Not judged: 1 incomplete trace." in cuspect("trace", "diff", golden / "a2", tmp_path).stdout
 
 
 def test_units_pair_after_a_target_is_renamed_but_not_by_name_alone(tmp_path):

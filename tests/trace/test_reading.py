@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+import os
 import shutil
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from cuspect.errors import InputError, LimitError
 from cuspect.trace.read import chrome
 from cuspect.trace.report import report_traces
-from tests.support import cuspect
+from tests.support import cuspect, nvcc
 from tests.trace.made import CLASS, HEADER, TRACES, codes, event, write_sidecar, write_trace, write_unit
 
 SAXPY = "current/kernels/saxpy.cu.o.json"
@@ -70,6 +71,16 @@ def test_clang_headers_nest_and_its_totals_are_no_events(golden):
     assert (counts["demo::sum"], counts["demo::call"]) == (21, 1)
     assert report.why[0].chains[0].steps == ("include/boxes.h",)
     assert report.seconds == pytest.approx(report.units[0].seconds)
+
+
+@pytest.mark.parametrize("folder", [b'say "hi"', b"back\\slash", b"tab\tbed", b"caf\xe9"])
+def test_a_source_path_that_nvcc_does_not_escape_is_read(tmp_path, folder):
+    source = os.path.join(os.fsdecode(folder), "k.cu")
+    (tmp_path / source).parent.mkdir()
+    (tmp_path / source).write_text("__global__ void kernel() {}\n")
+    nvcc("-ptx", "--fdevice-time-trace=-", "-o", "k.ptx", source, cwd=tmp_path, errors="replace")
+    [unit] = report_traces(tmp_path).units
+    assert (unit.unit, unit.architectures) == (folder.decode(errors="replace") + "/k.cu", ("compute_75",))
 
 
 def test_truncated_traces_are_named_and_skipped():

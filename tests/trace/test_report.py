@@ -151,6 +151,12 @@ def test_a_summary_of_another_tool_is_not_overwritten(tmp_path):
     assert (done.returncode, (tmp_path / "summary.json").read_text()) == (2, '{"tests": 3}')
 
 
+def test_an_output_that_cannot_be_made_is_refused_before_any_trace_is_read(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(UsageError, match="file is not a writable directory"):
+        report_traces(tmp_path / "absent", output=tmp_path / "file/out")
+
+
 def test_kept_files_give_line_counts(tmp_path):
     nvcc("-c", TRACES / "src/saxpy.cu", "-o", "saxpy.o", "--keep", "--fdevice-time-trace=-", cwd=tmp_path)
     lines = sum(bool(line.strip()) for line in (tmp_path / "saxpy.cpp4.ii").read_text().splitlines())

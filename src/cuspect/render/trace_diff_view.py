@@ -57,14 +57,19 @@ def _conclusion(diff: TraceDiff) -> Paragraph:
         else "No confirmed regression"
     )
     text = f"{verdict}{gains} in {units} (threshold {diff.threshold_percent:g}%)."
-    new = [unit for unit in diff.units if unit.status == "new"]
-    if new:
-        share = sum(unit.current_work or 0 for unit in new) / max(
-            sum(unit.base_work or 0 for unit in diff.units), 1
-        )
-        seconds = duration(sum(unit.current_seconds or 0 for unit in new))
-        text += f" Not judged: {counted(len(new), 'new unit')}, {seconds} and {share:+.0%} work."
-    return Paragraph(text, "error" if diff.regressions else "warning" if new else "good")
+    unjudged = "; ".join(_unjudged(diff))
+    text += f" Not judged: {unjudged}." if unjudged else ""
+    return Paragraph(text, "error" if diff.regressions else "warning" if unjudged else "good")
+
+
+def _unjudged(diff: TraceDiff) -> Iterator[str]:
+    if new := [unit for unit in diff.units if unit.status == "new"]:
+        seconds = sum(unit.current_seconds or 0 for unit in new)
+        added = sum(unit.current_work or 0 for unit in new)
+        share = added / max(sum(unit.base_work or 0 for unit in diff.units), 1)
+        yield f"{counted(len(new), 'new unit')}, {duration(seconds)} and {share:+.0%} work"
+    if broken := sum(finding.code == "incomplete-trace" for finding in diff.findings):
+        yield counted(broken, "incomplete trace")
 
 
 def _changes(changes: Sequence[Change], names: dict[str, str]) -> Table:

@@ -57,9 +57,10 @@ def _overview(report: TraceReport) -> Iterator[Block]:
         )
         for phase in report.phases
     ]
-    yield Table(("Time", "Share", "Phase", "By architecture" if report.architectures else ""), phases, "rrln")
+    phase_columns = ("Time", "Share", "Phase", "By architecture" if report.architectures else "")
     kernels = [(duration(cost.seconds), f"{cost.occurrences:,}", cost.name) for cost in report.kernels]
     for title, table in (
+        ("Time by phase", Table(phase_columns, phases, "rrln")),
         ("Slowest units", _units(report.units)),
         ("Costliest headers, with all that they include", _costs("Header", report.headers)),
         ("Costliest templates, with all that they instantiate", _costs("Template", report.templates)),

@@ -23,6 +23,11 @@ _OPENING, _CLOSING = b'{"traceEvents":[', b"]}"
 _TRACE_START = re.compile(rb'\s*\{(?:\s*"otherData"|.*?"traceEvents"\s*:)', re.DOTALL)
 _COMPILER_WORDS = re.compile(rb'"inputFiles"|\(preprocessing|"ExecuteCompiler"|"Instantiat')
 _NOT_A_TRACE = "it is neither a digest nor a time trace of nvcc or clang"
+# nvcc copies the source's path into these two places without escaping it.
+_RAW_PATH = re.compile(
+    rb'(^\{"otherData" : \{"inputFiles": \["|"args" : \{ "name" : ")'
+    rb'((?:(?!"args").){0,8192}?)("\], "targetArchs"|" \}\})'
+)
 _ARCHITECTURE_LABEL = re.compile(r" \[(\w+_\d+\w*)\]$")
 
 
@@ -110,6 +115,15 @@ def _decode_in_pieces(pending: bytes, file: IO[bytes]) -> Iterator[_Piece]:
 
 
 def _try_decode(text: bytes) -> _Piece | None:
+    return _decode_if_json(text) or _decode_if_json(_RAW_PATH.sub(_escaped, text))
+
+
+def _escaped(found: re.Match[bytes]) -> bytes:
+    paths = re.split('", ?"', found[2].decode(errors="replace"))
+    return found[1] + msgspec.json.encode(paths)[2:-2] + found[3]
+
+
+def _decode_if_json(text: bytes) -> _Piece | None:
     try:
         return _decode(text)
     except msgspec.ValidationError:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
@@ -118,6 +119,9 @@ def compile_scope(scope: str | None, place: str = "scope") -> re.Pattern[str] | 
 def _check_output(directory: Path) -> None:
     if directory.exists() and not directory.is_dir():
         raise UsageError(f"the output {directory} exists and is not a directory")
+    nearest = next(filter(Path.exists, (directory, *directory.absolute().parents)))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UsageError(f"cannot write to {directory}: {nearest} is not a writable directory")
     summary = directory / SUMMARY_NAME
     if summary.is_file() and (text := summary.read_bytes()) and b'"baseline_repo_root"' not in text:
         raise UsageError(f"{summary} is not a summary of slices, and would be lost; choose another output")
