@@ -47,6 +47,11 @@ class Builder:
         nvcc("-shared", "-cudart=none", "-Xcompiler=-fPIC", *gencodes(targets), *objects, "-o", output)
         return output
 
+    def device_link(self, targets, *objects):
+        output = self._new("link.o")
+        nvcc("-dlink", "-Xcompiler=-fPIC", *gencodes(targets), *objects, "-o", output)
+        return output
+
     def archive(self, *objects, flags="rcs"):
         output = self._new("libunits.a")
         run("ar", flags, output, *objects)

@@ -36,6 +36,8 @@ HUGE = struct.pack("<Q", 1 << 60)
 
 DAMAGE = {
     "cut.so": half,
+    "magic-only.so": lambda data: data[:3],
+    "pointer.cubin": lambda data: b"version 1\nsize 2088\n",
     "header-only.so": lambda data: data[:20],
     "container-size.so": lambda data: at_fatbin(data, 8, HUGE),
     "container-short.so": lambda data: at_fatbin(data, 8, struct.pack("<Q", 200)),
@@ -49,6 +51,7 @@ DAMAGE = {
     "cut.fatbin": lambda data: data[data.index(fatbin.MAGIC) :][:500],
     "tiny.fatbin": lambda data: fatbin.MAGIC[:6],
     "cut.cubin": lambda data: data[data.index(b"\x7fELF", 10) :][:900],
+    "cut.ptx": lambda data: b".version 8.0\n.target sm_80\n.entry k()\n{ // }{\nld.param",
     "cut.dll": lambda data: b"MZ" + bytes(30),
     "cut.a": lambda data: b"!<arch>\n" + b"k.o/".ljust(48) + b"99999".ljust(10) + b"`\n" + data[:100],
     "cut.whl": lambda data: half(zipped({"k.so": data})),
@@ -94,6 +97,7 @@ def test_fifos_link_loops_and_missing_paths(library, tmp_path):
     saved(tmp_path / "good.so", library)
     os.mkfifo(tmp_path / "pipe.so")
     os.symlink("loop.so", tmp_path / "loop.so")
+    os.symlink(os.devnull, tmp_path / "masked.service")
     os.symlink(".", tmp_path / "here")
     os.symlink("nothing", tmp_path / "libgone.so")
     report = cuspect_json("ls", tmp_path, tmp_path / "absent", timeout=30)
@@ -102,6 +106,7 @@ def test_fifos_link_loops_and_missing_paths(library, tmp_path):
     assert found["loop.so"] == ("error", "Cannot be read: it is a link loop.")
     assert found["absent"] == ("error", "Cannot be read: No such file or directory.")
     assert found["here"][0] == found["libgone.so"][0] == "note"
+    assert "masked.service" not in found
     assert len(report["files"]) == 1
     assert cuspect("check", tmp_path, "--gpu", "H100", "--warn-only", timeout=30).returncode == 2
 
@@ -145,6 +150,11 @@ def test_a_tar_bomb_is_refused_from_its_header(tmp_path):
 def test_a_payload_bomb_is_refused(cuda, tmp_path):
     data = at_fatbin(cuda.h100_case(29).read_bytes(), 16 + 56, HUGE)
     assert [f.code for f in check_binaries(saved(tmp_path / "k.so", data)).findings] == ["input-too-large"]
+
+
+def test_a_flood_of_false_headers_is_refused(tmp_path):
+    path = saved(tmp_path / "k.fatbin", fatbin.MAGIC * 1_000_000)
+    assert [finding.code for finding in list_device_code(path).findings] == ["input-too-large"]
 
 
 @pytest.mark.parametrize(("depth", "codes"), [(8, []), (9, ["input-too-large"])])

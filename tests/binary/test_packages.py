@@ -13,7 +13,7 @@ from cuspect.binary import stream
 from cuspect.binary.limits import Budget
 from cuspect.binary.source import Source, SourceFile
 from tests.binary.reading import counts, saved, tarred, zipped
-from tests.support import cuspect
+from tests.support import cuspect, run
 
 PACKERS = {
     "a.whl": zipped,
@@ -105,3 +105,11 @@ def test_odd_names_stay_text(cuda, tmp_path, command):
         assert done.returncode == 0
         assert "\x1b" not in done.stdout
         assert "'a'" in done.stdout
+
+
+@pytest.mark.parametrize("flags", ["-cSf", "-czSf"])
+def test_sparse_members_of_a_tar(cuda, tmp_path, flags):
+    library = saved(tmp_path / "holes.so", cuda.h100_case(53).read_bytes())
+    os.truncate(library, 1 << 22)
+    run("tar", flags, "a.tar", "holes.so", cwd=tmp_path)
+    assert counts(tmp_path / "a.tar") == counts(library)

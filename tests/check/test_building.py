@@ -129,3 +129,24 @@ def test_wrong_settings(cuda, tmp_path, text, complaint):
 @pytest.mark.parametrize("arch", ["", " ; ", "9.0f", "8.0;nine"])
 def test_a_wrong_list_does_not_pass(cuda, arch):
     assert cuspect("check", cuda.h100_case(1), "--arch", arch).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("pattern", "ignored"),
+    [
+        ("**/k.so", True),
+        ("*/above/lib/*.so", True),
+        ("lib/**/k.so", True),
+        ("**/so", False),
+        ("*above*", False),
+    ],
+)
+def test_patterns_with_stars_for_directories(cuda, tmp_path, pattern, ignored):
+    path = saved(tmp_path / "above" / "lib" / "k.so", cuda.h100_case(3).read_bytes())
+    [finding] = check_binaries(path.parent, gpus="T4", ignore=pattern).findings
+    assert finding.ignored == ignored
+
+
+@pytest.mark.parametrize("options", [["--require-ptx"], ["--driver", ""], ["--env", ""]])
+def test_options_that_would_check_nothing_are_refused(cuda, tmp_path, options):
+    assert cuspect("check", cuda.h100_case(3), "--gpu", "H100", *options, cwd=tmp_path).returncode == 2

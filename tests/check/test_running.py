@@ -101,6 +101,24 @@ def test_a_driver_of_an_older_major(cuda):
     assert "error 35" in verdict(cuda.h100_case(3), "H100", "12.8")[1]["driver-too-old"].message
 
 
+@pytest.mark.parametrize("targets", ["90 ptx90", "ptx80 90", "-arch=sm_90"])
+def test_the_toolkit_is_found_when_ptx_comes_first(cuda, targets):
+    result, findings = verdict(cuda.compile(targets), "H100", "570")
+    assert (result.verdict, result.oldest_driver, list(findings)) == ("fails", 580, ["driver-too-old"])
+
+
+def test_ptx_that_the_driver_cannot_see_is_not_too_new(cuda):
+    path = cuda.compile("80 86 90 ptx80 ptx90 --concat")
+    assert list(verdict(path, "H100", "580")[1]) == ["group-unreadable"]
+    assert list(verdict(path, "B200", "615")[1]) == ["ptx-too-new"]
+
+
+def test_the_jit_note_suits_the_gpu_and_the_build(cuda):
+    note = verdict(cuda.h100_case(32), "B200")[1]["needs-jit"]
+    assert "needs driver 570" in note.message
+    assert note.fix == "Rebuild with CUDA 12.8 or later and -gencode=arch=compute_100,code=sm_100"
+
+
 def test_a_driver_older_than_the_gpu(cuda):
     assert "driver-predates-gpu" in verdict(cuda.h100_case(32), "B200", "550")[1]
     assert verdict(cuda.h100_case(32), "B200")[0].oldest_driver == 570
@@ -135,6 +153,19 @@ def test_lto_before_its_link_and_unknown_kinds_are_unknown(cuda, tmp_path):
 def test_tile_ir_alone_is_unknown(cuda):
     path = cuda.compile("ptx100 --enable-tile -std=c++20", source="__tile_global__ void tiled() {}")
     assert verdict(path, "B200")[0].verdict == "unknown"
+
+
+def test_enabling_tile_adds_no_unit(cuda):
+    assert verdict(cuda.compile("ptx90 --enable-tile -std=c++20"), "H100")[0][1:4] == ("jit", 1, 1)
+
+
+def test_each_device_link_serves_only_its_own_units(cuda):
+    first, second = cuda.compile("80 90", mode="-dc"), cuda.compile("80 ptx80", "second", "-dc")
+    library = cuda.library(first, second, cuda.device_link("80 90", first), cuda.device_link("80", second))
+    assert verdict(library, "H100")[0][1:4] == ("jit", 2, 2)
+    assert (
+        "kernel second_kernel" in verdict(library, "A100", arch="8.0 9.0")[1]["unit-missing-target"].message
+    )
 
 
 def test_the_device_runtime_is_no_comfort(cuda):

@@ -128,6 +128,9 @@ def test_gates(wheels):
     assert (done.returncode, "family demo::tile" in done.stdout) == (1, True)
     assert cuspect("size", old, "--baseline", new, "--max-growth", "0").returncode == 0
     assert cuspect("size", new, "--max-growth", "5%").returncode == 2
+    assert cuspect("size", new, "--max-size", "").returncode == 2
+    absent = measure_size(new, baseline="absent.whl", max_growth="5%")
+    assert (absent.growth, [finding.code for finding in absent.findings]) == (None, ["unreadable-input"])
     assert cuspect("size", new, "--baseline", "absent.whl", "--max-growth", "500%").returncode == 2
 
 

@@ -8,7 +8,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 from cuspect.binary import cubin, elf, fatbin, pe, ptx
 from cuspect.binary.fatbin import Entry, Image
 from cuspect.binary.formats import Format
-from cuspect.binary.limits import MAX_IMAGE_BYTES
+from cuspect.binary.limits import MAX_FALSE_HEADERS, MAX_IMAGE_BYTES
 from cuspect.binary.payloads import Payloads
 from cuspect.binary.source import Source
 from cuspect.errors import InputError, LimitError
@@ -60,17 +60,19 @@ def find_containers(source: Source, format: Format, examine: Examine[Detail]) ->
 
 
 def _bare(source: Source, format: Format, examine: Examine[Detail]) -> list[Container[Detail]]:
+    image = ptx.read_image(source.peek(0, ptx.HEAD_BYTES)) if format == "ptx" else None
+    if format == "ptx" and image is None:
+        return []
+    if source.size > MAX_IMAGE_BYTES:
+        raise LimitError(f"an image of {source.size:,} bytes; the limit is {MAX_IMAGE_BYTES:,}")
+    data = source.read(0, source.size, "the image")
+    source = Source.of_bytes(data)
     container: Container[Detail] = Container(0)
-    if format == "ptx":
-        image = ptx.read_image(source.peek(0, ptx.HEAD_BYTES))
-        if image is None:
-            return []
-    elif source.size > MAX_IMAGE_BYTES:
-        raise LimitError(f"a cubin of {source.size:,} bytes; the limit is {MAX_IMAGE_BYTES:,}")
-    else:
-        data = source.read(0, source.size, "the cubin")
-        source, image = Source.of_bytes(data), Image(cubin.read_target(data))
+    if image is None:
+        image = Image(cubin.read_target(data))
         container.origin = "relocatable" if elf.read_header(source).type == elf.ET_REL else "loadable"
+    elif ptx.is_cut_short(data):
+        raise InputError("truncated: the PTX ends inside a function")
     container.end = source.size
     container.entries.append(Entry(image, 0, source.size, source.size))
     container.detail = examine(source, iter(container.entries), container.origin)
@@ -159,6 +161,7 @@ def _is_relocatable(source: Source, entry: Entry) -> bool:
 def _search(
     source: Source, start: int, end: int, origin: Origin | None, examine: Examine[Detail]
 ) -> Iterator[Container[Detail]]:
+    false_headers = 0
     while (start := source.find(fatbin.MAGIC, start, end)) >= 0:
         container: Container[Detail] = Container(start)
         entries = _collect(source, container)
@@ -168,6 +171,9 @@ def _search(
             container.damage = error
         for _ in entries:
             pass
+        false_headers += container.end == start
+        if false_headers > MAX_FALSE_HEADERS:
+            raise LimitError(f"more than {MAX_FALSE_HEADERS:,} fatbin headers lead to no fatbin")
         yield container
         last = container.entries[-1].offset if container.entries else start + len(fatbin.MAGIC)
         start = max(container.end, last)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from itertools import islice
 from typing import NamedTuple
 
 from cuspect.binary import cubin, elf, ptx
@@ -16,12 +15,14 @@ _BANK = re.compile(rb"\.nv\.constant0\.([^\0]+)")
 _NAMES_START = b"\0.shstrtab\0"
 _ELF_HEADER_SIZE = 64
 _CODE_SECTION = b"\0.text."
-_SAMPLE_SIZE = 4
+# A file compiled with --enable-tile gets this kernel if it has no Tile kernel of its own.
+_TILE_PLACEHOLDER = b"__$dummy_kernel"
+_LARGEST_PLACEHOLDER = 1 << 12
 _NOTE_REACH = 1 << 22
 
 
 class Contents(NamedTuple):
-    """`kernels` may be only a sample. `opaque` means that no image is of a kind that can be opened."""
+    """`kernels` are those of one image. `opaque` means that no image is of a kind that can be opened."""
 
     kernels: tuple[bytes, ...] = ()
     has_functions: bool = False
@@ -31,40 +32,40 @@ class Contents(NamedTuple):
 
 def open_container(payloads: Payloads, source: Source, entries: Iterable[Entry]) -> Contents:
     """Kernels can be compiled out for some targets, so a container is empty only if all its images are."""
-    has_functions, maker, opaque = False, None, True
+    seen = Contents(opaque=True)
     for entry in entries:
         kind = entry.image.target.kind
-        if kind not in ("sass", "ptx") or (kind == "ptx" and has_functions):
+        if kind == "sass":
+            found = _open_cubin(payloads.heads(source, entry))
+        elif kind == "ptx" and not (seen.kernels or seen.has_functions):
+            found = _open_ptx(payloads.whole(source, entry))
+        elif kind == "tile" and entry.size <= _LARGEST_PLACEHOLDER:
+            found = Contents(opaque=_TILE_PLACEHOLDER not in payloads.whole(source, entry))
+        else:
             continue
-        found = (
-            _open_cubin(payloads.heads(source, entry))
-            if kind == "sass"
-            else _open_ptx(payloads.whole(source, entry))
+        seen = Contents(
+            found.kernels or seen.kernels,
+            seen.has_functions or found.has_functions,
+            seen.maker or found.maker,
+            seen.opaque and found.opaque,
         )
-        maker = maker or found.maker
-        if found.kernels:
-            return found._replace(maker=maker)
-        has_functions |= found.has_functions
-        opaque &= found.opaque
-    return Contents((), has_functions, maker, opaque)
+        # PTX often comes first, and only a cubin names the toolkit.
+        if found.kernels and kind == "sass":
+            break
+    return seen
 
 
 def _open_cubin(heads: Iterable[bytes]) -> Contents:
-    head, maker, sample_size = b"", None, None
+    head, maker = b"", None
     for head in heads:
-        header = elf.read_header(Source.of_bytes(head))
-        maker = cubin.find_maker(head, header)
-        # An old device link is only recognised by its kernels, so all of its inputs' are needed.
-        is_old_input = header.abi_version <= cubin.OLD_ABI and header.type == elf.ET_REL
-        sample_size = None if is_old_input else _SAMPLE_SIZE
+        maker = cubin.find_maker(head, elf.read_header(Source.of_bytes(head)))
         if _names_end(head) and (maker or _BANK_PREFIX not in head or len(head) > _NOTE_REACH):
             break
     end = _names_end(head) or len(head)
-    start = head.find(_BANK_PREFIX, 0, end)
-    banks = islice(_BANK.finditer(head, start, end), sample_size) if start >= 0 else ()
-    return Contents(
-        tuple(dict.fromkeys(bank[1] for bank in banks)), head.find(_CODE_SECTION, 0, end) >= 0, maker
-    )
+    kernels = tuple(dict.fromkeys(_BANK.findall(head, 0, end)))
+    if kernels == (_TILE_PLACEHOLDER,):
+        return Contents(maker=maker)
+    return Contents(kernels, head.find(_CODE_SECTION, 0, end) >= 0, maker)
 
 
 def _names_end(head: bytes) -> int:

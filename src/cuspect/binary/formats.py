@@ -33,7 +33,7 @@ _HEAD_BYTES = 1024
 def identify(source: Source, name: str) -> Format | None:
     """None for a file that cannot hold device code."""
     head, name = source.peek(0, _HEAD_BYTES), name.lower()
-    if head.startswith(elf.MAGIC):
+    if head and elf.MAGIC.startswith(head[: len(elf.MAGIC)]):
         return "cubin" if int.from_bytes(head[18:20], "little") == elf.EM_CUDA else "elf"
     if head[257:262] == b"ustar":
         return "tar"
@@ -50,6 +50,8 @@ def identify(source: Source, name: str) -> Format | None:
         return "tar"
     if name.endswith(PACKAGE_SUFFIXES):
         raise InputError("its name says that it is an archive, but its content is not one")
+    if head and name.endswith((".cubin", ".fatbin")):
+        raise InputError("its name says that it is device code, but its content is not")
     return None
 
 

@@ -22,6 +22,14 @@ def read_image(head: bytes) -> Image | None:
     return Image(target, Version(int(match[1]), int(match[2])))
 
 
+def is_cut_short(text: bytes) -> bool:
+    def is_open(code: bytes) -> bool:
+        return code.count(b"{") > code.count(b"}")
+
+    # Looking past comments is slow, and seldom needed.
+    return is_open(text) and is_open(re.sub(_COMMENT, b"", text))
+
+
 def find_kernels(text: bytes) -> list[bytes]:
     return re.findall(_ENTRY, text)
 

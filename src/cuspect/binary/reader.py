@@ -118,7 +118,7 @@ class Reader(Generic[Summary]):
                 raise OSError(0, f"it is compressed with {format}; decompress it first")
             if inner_format is None:
                 return
-        for name, content in tars.read_members(stream.source if stream else source):
+        for name, content in tars.read_members(stream.source if stream else source, self._budget):
             if stream:
                 self._budget.require(content.size)
             if not name.endswith(formats.SOURCE_SUFFIXES):

@@ -3,7 +3,9 @@
 import bz2
 import lzma
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import cast
 
 import zstandard
 from isal import igzip
@@ -27,7 +29,7 @@ def decompress(source: Source, codec: Format, budget: Budget) -> Stream:
     return Stream(start, budget)
 
 
-def read_members(source: Source) -> Iterator[tuple[str, Source]]:
+def read_members(source: Source, budget: Budget) -> Iterator[tuple[str, Source]]:
     """The regular files. Links are left out, since their targets are members too."""
     try:
         with tarfile.open(fileobj=SourceFile(source), mode="r:") as archive:
@@ -35,8 +37,9 @@ def read_members(source: Source) -> Iterator[tuple[str, Source]]:
                 if member.size < 0:
                     raise InputError(f"member {member.name} has a negative size")
                 if member.issparse():
-                    raise OSError(0, f"member {member.name} is stored sparse; pack it without --sparse")
-                if member.isreg():
+                    fill_holes = cast("Callable[[], Reader]", partial(archive.extractfile, member))
+                    yield member.name, Stream(fill_holes, budget, member.size).source
+                elif member.isreg():
                     yield member.name, source.slice(member.offset_data, member.size, f"member {member.name}")
             # tarfile takes a damaged or missing header for the end of the archive.
             if source.peek(archive.offset, tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):

@@ -1,6 +1,7 @@
 """Sorts a file's containers by the part that each plays when the file runs."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,27 +20,29 @@ _DEVICE_RUNTIME_KERNEL = re.compile(rb"_Z16mem(cpy|set)_3d_device")
 
 
 class Unit(NamedTuple):
-    """A container with code. `name` is its archive member or source file, and `kernels` a sample."""
+    """A container with code. `name` is its archive member or source file, and `kernels` a sample.
+
+    `links` holds what the device link made of a relocatable unit.
+    """
 
     images: frozenset[Image]
     name: str
     kernels: tuple[str, ...]
     toolkit: Version | None
     relocatable: bool
+    links: frozenset["Unit"] = frozenset()
 
 
 class DeviceCode(NamedTuple):
     """The device code of one file. Containers with no code at all are left out.
 
     `helpers` are relocatable units of device functions, which the kernels of `units` may call.
-    `linked` holds the results of a device link, which stand for the relocatable units.
     `evidence` is code that the host program picks for itself: data sections, bare cubins and PTX.
     """
 
     binary: Binary
     units: tuple[Unit, ...]
     helpers: tuple[Unit, ...]
-    linked: tuple[Unit, ...]
     evidence: tuple[Unit, ...]
 
 
@@ -65,26 +68,46 @@ class UnitFinder:
         if not containers:
             return None
         opened = [(container, container.detail) for container in containers if container.detail]
-        inputs = [contents for container, contents in opened if container.origin == "relocatable"]
-        input_kernels = {kernel for contents in inputs for kernel in contents.kernels}
-        units, helpers, linked = [], [], []
+        links = _DeviceLinks(opened)
+        units, helpers = [], []
         evidence: dict[Image, Unit] = {}
         for container, contents in opened:
             unit = _unit(container, contents)
+            if unit.relocatable:
+                unit = unit._replace(links=links.holding(contents.kernels))
             if not (contents.kernels or contents.opaque):
                 helpers += [unit] if unit.relocatable and contents.has_functions else []
             elif container.origin == "data" or binary.format in ("cubin", "ptx"):
                 for image in unit.images:
                     evidence.setdefault(image, unit._replace(images=frozenset([image]), relocatable=False))
-            elif inputs and not unit.relocatable and _is_device_link(container, contents, input_kernels):
-                linked.append(unit)
-            elif not (
-                unit.relocatable and unit.kernels and _DEVICE_RUNTIME_KERNEL.search(contents.kernels[0])
-            ):
+            elif container not in links.containers and not _is_device_runtime(unit, contents):
                 units.append(unit)
         if not units and binary.format != "cubin":  # a library of device functions is judged by them
             units, helpers = helpers, []
-        return DeviceCode(binary, tuple(units), tuple(helpers), tuple(linked), tuple(evidence.values()))
+        return DeviceCode(binary, tuple(units), tuple(helpers), tuple(evidence.values()))
+
+
+class _DeviceLinks:
+    """The results of a file's device links. Only their kernels tell which units went into each."""
+
+    def __init__(self, opened: list[tuple[Container[Contents | None], Contents]]) -> None:
+        self.containers = set()
+        self._by_kernel: dict[bytes, set[Unit]] = defaultdict(set)
+        inputs = [contents for container, contents in opened if container.origin == "relocatable"]
+        input_kernels = {kernel for contents in inputs for kernel in contents.kernels}
+        for container, contents in opened if inputs else ():
+            if container.origin == "loadable" and _is_device_link(container, contents, input_kernels):
+                self.containers.add(container)
+                link = _unit(container, contents)._replace(name="", kernels=())
+                for kernel in contents.kernels:
+                    self._by_kernel[kernel].add(link)
+        self._all = frozenset[Unit]().union(*self._by_kernel.values())
+
+    def holding(self, kernels: tuple[bytes, ...]) -> frozenset[Unit]:
+        """Links share template kernels, so the best match counts. With none, any link may hold the unit."""
+        shared = Counter(link for kernel in kernels for link in self._by_kernel.get(kernel, ()))
+        most = max(shared.values(), default=0)
+        return frozenset(link for link, count in shared.items() if count == most) or self._all
 
 
 def _is_device_link(
@@ -94,7 +117,13 @@ def _is_device_link(
         return False
     if contents.maker.linked is not None:
         return contents.maker.linked
-    return container.entries[0].name.strip() == "lto" or input_kernels.issuperset(contents.kernels)
+    # The old ABI leaves only the kernels to go by, and some of them depend on the target.
+    from_inputs = len(input_kernels.intersection(contents.kernels))
+    return container.entries[0].name.strip() == "lto" or 2 * from_inputs > len(contents.kernels)
+
+
+def _is_device_runtime(unit: Unit, contents: Contents) -> bool:
+    return unit.relocatable and any(map(_DEVICE_RUNTIME_KERNEL.search, contents.kernels[:1]))
 
 
 def _unit(container: Container[Contents | None], contents: Contents) -> Unit:

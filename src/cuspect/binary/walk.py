@@ -40,7 +40,7 @@ def walk(paths: Iterable[str], skipped: tuple[str, ...] = SOURCE_SUFFIXES) -> It
                 _enqueue(path, pending, skipped)
             elif stat.S_ISREG(status.st_mode):
                 yield File(path, status.st_size, named)
-            else:
+            elif named or stat.S_ISFIFO(status.st_mode):  # trees hold sockets, and links to /dev/null
                 kind = "a FIFO" if stat.S_ISFIFO(status.st_mode) else "a socket or device"
                 raise OSError(0, f"it is {kind}, not a regular file")
         except OSError as error:

@@ -125,7 +125,8 @@ def _unwitnessed(codes: Sequence[DeviceCode], request: Request) -> Iterator[Find
 
 
 def _file(code: DeviceCode, verdicts: Sequence[GpuVerdict]) -> CheckedFile:
-    targets = targets_of((*code.units, *code.linked, *code.evidence))
+    links = {link for unit in code.units for link in unit.links}
+    targets = targets_of((*code.units, *links, *code.evidence))
     return CheckedFile(code.binary.path, code.binary.format, targets, not code.units, tuple(verdicts))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cuspect.arch.targets import Target
 from cuspect.binary.units import DeviceCode, Unit
 from cuspect.check.phrases import gencode, in_order, name_units, share, spelled, targets_of
-from cuspect.check.serving import links_fed_by
+from cuspect.check.serving import feeds_link
 from cuspect.findings import Finding, Severity
 
 
@@ -39,8 +39,8 @@ class _Judge:
     def __init__(self, code: DeviceCode, request: Request) -> None:
         self.code = code
         self.request = request
-        self.units = [_with_links(unit, code) for unit in code.units]
-        self.helpers = [_with_links(unit, code) for unit in code.helpers]
+        self.units = list(map(_with_links, code.units))
+        self.helpers = list(map(_with_links, code.helpers))
         self.built = targets_of(self.units)
         self.expected = set(request.targets)
 
@@ -128,13 +128,13 @@ class _Judge:
                 yield Finding("missing-ptx", "error" if required else "note", message, fix)
 
 
-def _with_links(unit: Unit, code: DeviceCode) -> Unit:
+def _with_links(unit: Unit) -> Unit:
     """A relocatable unit also has the machine code that the device link made of it."""
     made = [
         image
-        for link in code.linked
+        for link in unit.links
         for image in link.images
-        if links_fed_by(unit, [link], image.target.capability, link.toolkit)
+        if feeds_link(unit, image.target.capability, link.toolkit)
     ]
     return unit._replace(images=unit.images.union(made))
 
@@ -159,4 +159,9 @@ def _awaits_compiling(unit: Unit, wanted: Target, code: DeviceCode) -> bool:
 
 
 def _has_ptx(unit: Unit, wanted: Target) -> bool:
-    return any(image.target in (wanted, wanted._replace(suffix="")) for image in unit.images)
+    """Tile kernels have no PTX, and Tile IR takes its place."""
+    return any(
+        image.target.kind in ("ptx", "tile")
+        and image.target.as_kind("ptx") in (wanted, wanted._replace(suffix=""))
+        for image in unit.images
+    )

@@ -72,7 +72,8 @@ def build_fix(gpu: Gpu, units: Sequence[Unit]) -> str:
         return f"Rebuild with {gencode(older)}"
     first = next(known for known in capable if known.builds(own))
     fix = f"Rebuild with CUDA {first.version} or later and {gencode(own)}"
-    built = (Target("ptx", target.capability) for target in targets_of(units))
-    if fallback := image_picked(built, gpu.capability):
+    built = targets_of(units)
+    fallback = image_picked((Target("ptx", target.capability) for target in built), gpu.capability)
+    if fallback and not image_picked(built, gpu.capability):
         fix += f"\nOr stay on CUDA {toolkit.version} and add PTX: {gencode(fallback)}"
     return fix

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cuspect.arch.coverage import first_driver
-from cuspect.arch.drivers import Driver, known_drivers
+from cuspect.arch.drivers import Driver, driver_of_branch, known_drivers
 from cuspect.arch.gpus import Gpu
 from cuspect.binary.units import Unit
 from cuspect.check.phrases import build_fix, name_units, share, spelled, targets_of, toolkit_behind
@@ -20,17 +20,18 @@ _PTX_TOO_NEW = (
 _OLD_DRIVER = (
     "error 35 (cudaErrorInsufficientDriver: CUDA driver version is insufficient for CUDA runtime version)"
 )
+_UNGROUP = "Or rebuild without --concat."
 
 
 def file_findings(outcome: Outcome, driver: Driver | None, strict: bool) -> Iterator[Finding]:
     path, total, label = outcome.code.binary.path, len(outcome.services), outcome.gpu.label
     if missing := [unit for unit, _ in outcome.units("missing")]:
         yield _missing(outcome, missing, strict)._replace(path=path)
-    blocked = outcome.units("blocked")
-    for reason in sorted({service.reason for _, service in blocked}) if driver else ():
-        alike = [(unit, service) for unit, service in blocked if service.reason == reason]
-        assert driver
-        yield _blocked(outcome, alike, driver)._replace(path=path)
+    if driver:
+        blocked = outcome.units("blocked")
+        for reason in {service.reason for _, service in blocked}:
+            alike = [(unit, service) for unit, service in blocked if service.reason == reason]
+            yield _blocked(outcome, alike, driver)._replace(path=path)
     if unknown := outcome.units("unknown"):
         kinds = spelled(sorted({service.image.target for _, service in unknown if service.image}))
         message = (
@@ -43,7 +44,7 @@ def file_findings(outcome: Outcome, driver: Driver | None, strict: bool) -> Iter
     if jit := [unit for unit, _ in outcome.units("jit")]:
         message = (
             f"On {label}, the driver compiles {share(len(jit), total)} from PTX at first use, which is slow "
-            f"and needs driver {_needed(outcome.units('jit')).label} or later."
+            f"and needs driver {_needed(outcome.gpu, outcome.units('jit')).label} or later."
         )
         yield Finding("needs-jit", "note", message, build_fix(outcome.gpu, jit), path)
 
@@ -108,8 +109,7 @@ def _blocked(outcome: Outcome, blocked: list[Served], driver: Driver) -> Finding
     assert service.image
     subject = f"{share(len(units), len(outcome.services))} ({name_units(units)})"
     lead = f"With driver {driver.label}, {outcome.gpu.label} cannot use {subject}:"
-    upgrade = f"Install driver {_needed(blocked).label} or later."
-    older_toolkit = f"Or rebuild with CUDA {driver.cuda} or older."
+    upgrade = f"Install driver {_needed(outcome.gpu, blocked).label} or later."
     if service.reason == "toolkit":
         message = f"{lead} it was built with CUDA {toolkit}. The program stops with {_OLD_DRIVER}."
         return Finding(
@@ -124,23 +124,26 @@ def _blocked(outcome: Outcome, blocked: list[Served], driver: Driver) -> Finding
             f"{lead} the {service.image.target} PTX is ISA {service.image.isa}, and the driver reads up to "
             f"{driver.ptx_isa}. A launch fails with {_PTX_TOO_NEW}.{runtime}"
         )
-        native = [] if other_major else [build_fix(outcome.gpu, units).replace("Rebuild", "Or rebuild", 1)]
-        is_futile = any(
-            image.target.kind == "sass" and image.target.runs_on(outcome.gpu.capability)
-            for image in units[0].images
-        )
-        fixes = [upgrade, *([] if is_futile else native), older_toolkit]
+        fitting = [i for i in units[0].images if not i.isa and i.target.runs_on(outcome.gpu.capability)]
+        fixes = [upgrade, "Or, on a data-centre GPU, install the cuda-compat package of that release."]
+        if any(image.grouped for image in fitting):
+            fixes.append(_UNGROUP)
+        elif not (fitting or other_major):
+            fixes.append(build_fix(outcome.gpu, units).replace("Rebuild", "Or rebuild", 1))
+        fixes.append(f"Or rebuild with CUDA {driver.cuda} or older.")
         return Finding("ptx-too-new", "error", message, "\n".join(fixes))
     ending = f"A launch fails with {_NO_IMAGE}.{runtime}"
     if service.reason == "group":
         message = (
             f"{lead} {service.image.target} is inside an nvcc --concat group, which it cannot read. {ending}"
         )
-        return Finding("group-unreadable", "error", message, f"{upgrade}\nOr rebuild without --concat.")
+        return Finding("group-unreadable", "error", message, f"{upgrade}\n{_UNGROUP}")
     message = f"{lead} it would have to link relocatable code from CUDA {toolkit} at load. {ending}"
     relink = build_fix(outcome.gpu, units).replace("Rebuild with", "Or add to the device link:", 1)
     return Finding("relocatable-too-new", "error", message, f"{upgrade}\n{relink}")
 
 
-def _needed(services: list[Served]) -> Driver:
-    return max(service.needs for _, service in services if service.needs)
+def _needed(gpu: Gpu, services: list[Served]) -> Driver:
+    """The oldest driver that knows both the GPU and the code."""
+    first = driver_of_branch(first_driver(gpu.capability) or 0)
+    return max(filter(None, [first, *(service.needs for _, service in services)]))

@@ -47,7 +47,7 @@ def run_on(code: DeviceCode, gpu: Gpu, driver: Driver | None) -> Outcome:
     def judged(units: tuple[Unit, ...]) -> list[Served]:
         for unit in units:
             if (key := _signature(unit)) not in answers:
-                answers[key] = serve(unit, code, gpu.capability, driver)
+                answers[key] = serve(unit, gpu.capability, driver, code.binary.is_loadable)
         return [(unit, answers[_signature(unit)]) for unit in units]
 
     services = judged(code.units)
@@ -61,4 +61,4 @@ def run_on(code: DeviceCode, gpu: Gpu, driver: Driver | None) -> Outcome:
 
 
 def _signature(unit: Unit) -> tuple[object, ...]:
-    return unit.images, unit.toolkit, unit.relocatable
+    return unit.images, unit.toolkit, unit.relocatable, unit.links

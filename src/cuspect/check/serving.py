@@ -1,7 +1,7 @@
 """What the driver does with one unit on one GPU."""
 
-from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, get_args
 
 from cuspect.arch import catalogue
 from cuspect.arch.drivers import (
@@ -14,9 +14,9 @@ from cuspect.arch.drivers import (
 from cuspect.arch.targets import Capability
 from cuspect.arch.versions import Version
 from cuspect.binary.fatbin import Image
-from cuspect.binary.units import DeviceCode, Unit
+from cuspect.binary.units import Unit
 
-# Why an image needs the driver that it does.
+# Why a driver is too old for an image. Of several in one unit, the user sees the first.
 Reason = Literal["toolkit", "ptx", "group", "link"]
 
 
@@ -33,64 +33,61 @@ class Service(NamedTuple):
         return self.how in ("native", "jit")
 
 
-def serve(unit: Unit, code: DeviceCode, gpu: Capability, driver: Driver | None) -> Service:
+def serve(unit: Unit, gpu: Capability, driver: Driver | None, in_loadable_file: bool) -> Service:
     """With no driver given, the answer is for the best one, and `needs` is the oldest as good."""
     cuda = driver.cuda if driver else unit.toolkit
-    linked_at_load = unit.relocatable and code.binary.is_loadable
-    options = list(_options(unit, gpu, cuda, linked_at_load))
-    for link in links_fed_by(unit, code.linked, gpu, cuda):
-        options += _options(link, gpu, cuda, linked_at_load=False)
-    usable = [option for option in options if _is_usable(option, driver)]
+    linked_at_load = unit.relocatable and in_loadable_file
+    links = unit.links if feeds_link(unit, gpu, cuda) else ()
+    options = [
+        _option(image, list(_needs(image, holder, gpu, linked_at_load and holder is unit)), driver)
+        for holder in (unit, *links)
+        for image in holder.images
+        if image.target.runs_on(gpu, cuda)
+    ]
+    usable = [option for option in options if option.is_served]
     if usable:
         return min(usable, key=lambda option: (option.how != "native", option.needs, option))
     if options and driver and not driver.known:
         return Service("unknown", options[0].image)
     if options:
-        # The driver tries PTX after machine code, so PTX decides which error is seen.
-        seen = min(options, key=lambda option: (option.reason != "ptx", option.needs, option))
-        needs = min(option.needs for option in options if option.needs)
-        return seen._replace(how="blocked", needs=needs)
+        seen = min(options, key=lambda option: (get_args(Reason).index(option.reason), option.needs, option))
+        return seen._replace(needs=min(option.needs for option in options if option.needs))
     unjudged = sorted(image for image in unit.images if _might_serve(image, gpu, linked_at_load))
     return Service("unknown", unjudged[0]) if unjudged else Service("missing")
 
 
-def links_fed_by(unit: Unit, linked: Sequence[Unit], gpu: Capability, cuda: Version | None) -> Sequence[Unit]:
+def feeds_link(unit: Unit, gpu: Capability, cuda: Version | None) -> bool:
     """A device link for a GPU holds a unit's kernels only if the unit had input that suits that GPU."""
-    has_input = any(
+    return any(
         (image.target.as_kind("ptx") if image.target.kind == "lto" else image.target).runs_on(gpu, cuda)
         for image in unit.images
     )
-    return linked if unit.relocatable and has_input else ()
 
 
-def _options(unit: Unit, gpu: Capability, cuda: Version | None, linked_at_load: bool) -> Iterator[Service]:
-    for image in unit.images:
-        if image.target.runs_on(gpu, cuda):
-            needs, reason = max(_needs(image, unit, gpu, linked_at_load), key=lambda need: need[0])
-            yield Service("jit" if image.isa else "native", image, needs, reason)
+def _option(image: Image, needs: list[tuple[Driver, Reason]], driver: Driver | None) -> Service:
+    newest = max(needed for needed, _ in needs)
+    for needed, reason in needs:
+        if driver and (needed.cuda > driver.cuda or needed.ptx_isa > driver.ptx_isa):
+            return Service("blocked", image, newest, reason)
+    return Service("jit" if image.isa else "native", image, newest)
 
 
 def _needs(
     image: Image, unit: Unit, gpu: Capability, linked_at_load: bool
 ) -> Iterator[tuple[Driver, Reason]]:
+    """In the order in which a driver meets them."""
     oldest = known_drivers()[0]
+    if not image.isa:
+        # Later than the oldest only where a Jetson joined its major.
+        yield next(driver for driver in known_drivers() if image.target.runs_on(gpu, driver.cuda)), "toolkit"
+        if unit.toolkit:
+            yield oldest_driver_for_machine_code(unit.toolkit), "toolkit"
     if image.grouped:
         yield driver_of_cuda(Version(*catalogue.FIRST_WITH_GROUPS)) or oldest, "group"
     if image.isa:
         yield oldest_driver_for_ptx(image.isa), "ptx"
-        return
-    if unit.toolkit:
-        yield oldest_driver_for_machine_code(unit.toolkit), "toolkit"
-        if linked_at_load:
-            yield driver_of_cuda(unit.toolkit) or oldest, "link"
-    # Later than the oldest only where a Jetson joined its major.
-    yield next(driver for driver in known_drivers() if image.target.runs_on(gpu, driver.cuda)), "toolkit"
-
-
-def _is_usable(option: Service, driver: Driver | None) -> bool:
-    if driver is None or option.needs is None:
-        return True
-    return option.needs.cuda <= driver.cuda and option.needs.ptx_isa <= driver.ptx_isa
+    elif unit.toolkit and linked_at_load:
+        yield driver_of_cuda(unit.toolkit) or oldest, "link"
 
 
 def _might_serve(image: Image, gpu: Capability, linked_at_load: bool) -> bool:

@@ -52,10 +52,13 @@ def run(arguments: argparse.Namespace) -> int:
     settings = load_settings(arguments.settings)
     saved = settings.table("check", CheckSettings)
     # A question on the command line replaces the project's, so that any file can be checked from anywhere.
-    if not (arguments.gpu or arguments.env or arguments.arch):
+    if not (arguments.gpu or arguments.env is not None or arguments.arch):
         arguments.gpu = _listed(saved.gpu)
-        arguments.arch = _listed(saved.arch or settings.project.arch_list or ())
+        arguments.arch = _listed((settings.project.arch_list or ()) if saved.arch is None else saved.arch)
+    if arguments.require_ptx and not arguments.arch:
+        raise UsageError("--require-ptx needs --arch, to tell the highest target")
     gpus, driver = _hardware(arguments.gpu, arguments.env)
+    default_driver = driver or (str(saved.driver) if saved.driver else None)
     switches = {
         name: getattr(saved, name) if getattr(arguments, name) is None else getattr(arguments, name)
         for name in (option.replace("-", "_") for option in _SWITCHES)
@@ -64,7 +67,7 @@ def run(arguments: argparse.Namespace) -> int:
         report = check_binaries(
             arguments.paths,
             gpus=gpus,
-            driver=arguments.driver or driver or (str(saved.driver) if saved.driver else None),
+            driver=default_driver if arguments.driver is None else arguments.driver,
             arch=" ".join(arguments.arch) if arguments.arch else None,
             ignore=[*_listed(saved.ignore), *arguments.ignore],
             progress=progress,
@@ -80,14 +83,14 @@ def _listed(value: str | tuple[str, ...]) -> list[str]:
 def _hardware(names: list[str], report_path: str | None) -> tuple[list[Gpu | str], Driver | None]:
     gpus: list[Gpu | str] = [name for name in names if name.lower() != "local"]
     wants_local = len(gpus) < len(names)
-    if not (wants_local or report_path):
+    if not wants_local and report_path is None:
         return gpus, None
-    if wants_local and report_path:
+    if wants_local and report_path is not None:
         raise UsageError("--gpu local and --env name two machines with a driver each; check one at a time")
     from cuspect.env.hardware import local_hardware, reported_hardware
     from cuspect.env.saved import load_report
 
-    found, driver = reported_hardware(load_report(report_path)) if report_path else local_hardware()
+    found, driver = local_hardware() if report_path is None else reported_hardware(load_report(report_path))
     if not found and (wants_local or not gpus):
         machine = f"the report {report_path} lists" if report_path else "this machine shows"
         raise UsageError(f"{machine} no NVIDIA GPU; name one with --gpu")

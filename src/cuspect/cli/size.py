@@ -27,12 +27,13 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.top < 0:
         raise UsageError("--top cannot be negative")
     saved = load_settings(arguments.settings).table("size", SizeSettings)
+    saved_growth = saved.max_growth if arguments.baseline else None
     with Progress() as progress:
         report = measure_size(
             arguments.paths,
             baseline=arguments.baseline,
-            max_size=arguments.max_size or saved.max_size,
-            max_growth=arguments.max_growth or (saved.max_growth if arguments.baseline else None),
+            max_size=saved.max_size if arguments.max_size is None else arguments.max_size,
+            max_growth=saved_growth if arguments.max_growth is None else arguments.max_growth,
             progress=progress,
         )
     return emit(arguments, report, lambda result: size_view(result, arguments.top or None))

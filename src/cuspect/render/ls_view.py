@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from cuspect.arch.targets import PREFIXES
 from cuspect.binary.containers import Origin
 from cuspect.binary.listing import ListedFile, Listing
+from cuspect.findings import exit_status
 from cuspect.render.document import Block, Findings, Paragraph, Table
 from cuspect.render.inventory_wording import MOST_ROWS, common_root, compact_targets, fold_loose, group_name
 from cuspect.render.wording import counted
@@ -17,7 +18,11 @@ def ls_view(listing: Listing, everything: bool = False) -> Iterator[Block]:
     files = listing.files
     root = common_root([file.path for file in files])
     if not files:
-        yield Paragraph("No device code found.")
+        yield Paragraph(
+            "No device code in what could be read."
+            if exit_status(listing.findings)
+            else "No device code found."
+        )
     elif len(files) == 1:
         yield Paragraph(f"{files[0].path}: {_amount(files)}.")
         yield _by_target(files[0])

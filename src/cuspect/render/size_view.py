@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from cuspect.findings import UNJUDGED_CODES
 from cuspect.render.document import Block, Findings, Heading, Paragraph, Table
 from cuspect.render.inventory_wording import short_paths
 from cuspect.render.wording import byte_size, counted
@@ -23,6 +24,8 @@ def size_view(report: SizeReport, top: int | None = 10) -> Iterator[Block]:
 
 def conclusion(report: SizeReport) -> Iterator[Block]:
     text = f"{byte_size(report.disk)} on disk, with no device code."
+    if any(finding.code in UNJUDGED_CODES for finding in report.findings):
+        text = f"{byte_size(report.disk)} on disk, with no device code in what could be read."
     if report.targets:
         text = (
             f"{byte_size(report.disk)} on disk, of which {byte_size(report.device_disk)} "

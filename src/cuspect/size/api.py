@@ -30,7 +30,8 @@ def measure_size(
     if baseline is not None:
         baseline = as_paths(baseline)
         before = _measure(baseline, progress)
-        growth = compare(before, baseline, report, paths)
+        # A baseline that is not there would make everything look new.
+        growth = compare(before, baseline, report, paths) if before.disk or not before.findings else None
         report = report._replace(growth=growth, findings=report.findings + before.findings)
     return report._replace(
         findings=sort_findings([*report.findings, *gate(report, size_limit, growth_limit)])
