@@ -47,6 +47,7 @@ LISTS = [
     ("spack.yaml", "packages:\n  all:\n    variants: cuda_arch=80,90", CMAKE),
     ("CMakeLists.txt", 'set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPUs")', CMAKE),
     ("CMakeLists.txt", 'SET(CMAKE_CUDA_ARCHITECTURES\n  80 # A100\n  "90")', CMAKE),
+    ("a.cmake", "set(CMAKE_CUDA_ARCHITECTURES 80 #[[ 70 ]] 90)\nproject(a)", CMAKE),
     ("a.cmake", 'set(ENV{CUDAARCHS} "80;90")', CMAKE),
     (
         "a.cmake",
@@ -138,6 +139,8 @@ def test_a_literal_list_is_found_and_passes(lint, name, text, images, saved):
         ("a.md", 'export TORCH_CUDA_ARCH_LIST="7.0 8.0 etc"'),
         ("a.cmake", 'message(STATUS "CMAKE_CUDA_ARCHITECTURES: 70, 80")'),
         ("a.py", 'raise RuntimeError("set TORCH_CUDA_ARCH_LIST=7.0, 8.0 or newer")'),
+        ("a.md", "<!-- CUDAARCHS=70 -->\n```diff\n-export CUDAARCHS=70\n# export CUDAARCHS=70\n```"),
+        ("a.yml", "- name: Build with -arch=sm_70\n  description: Sets CUDAARCHS=70 for old cards"),
         ("CHANGELOG.md", "Dropped `-arch=sm_70`."),
         ("a.cu", "// nvcc -arch=sm_70"),
         ("notes", "nvcc -arch=sm_70"),

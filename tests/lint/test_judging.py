@@ -101,6 +101,8 @@ def test_findings(lint, name, text, line, code, severity):
         ("Makefile", "GENCODE_SM70 := -gencode arch=compute_70,code=sm_70"),
         ("setup.py", 'if cuda_version < (13, 0):\n    flags += ["-gencode", "arch=compute_70,code=sm_70"]'),
         ("setup.py", 'FLAGS = {\n    "volta": "-gencode=arch=compute_70,code=sm_70",\n}'),
+        ("a.sh", f'for flag in "{PLAIN}" "{FAMILY}"; do nvcc $flag a.cu; done'),
+        ("a.sh", 'FLASHINFER_CUDA_ARCH_LIST="8.0 "\nFLASHINFER_CUDA_ARCH_LIST+="9.0a"'),
         ("meta.yaml", 'TORCH_CUDA_ARCH_LIST: "7.0"  # [cuda_compiler_version == "12.6"]'),
         ("a.py", f'FLAGS = {{"a": ["{PLAIN}"], "b": ["{FAMILY}"]}}'),
         ("a.py", f'flag = "{PLAIN}" if old else "{FAMILY}"'),

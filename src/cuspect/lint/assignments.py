@@ -44,7 +44,9 @@ class AssignmentFinder:
 
     def sites(self, source: Source) -> Iterator[Site | None]:
         """None stands for a list that is built at run time."""
-        sites, extended, last_revision = [], set(), dict[Dialect, int]()
+        sites: list[Site] = []
+        extended: set[Dialect] = set()
+        last_revision: dict[Dialect, int] = {}
         for name in self._names.finditer(source.text):
             dialect = self._variables[name[0].lower()]
             if not _is_build_variable(name, source):
@@ -62,7 +64,14 @@ class AssignmentFinder:
                     yield None
         for site in sites:
             is_revised = site.span[0] < last_revision.get(site.dialect, 0)
-            yield site._replace(partial=site.dialect in extended, provisional=is_revised)
+            yield (_as_part(site) if site.dialect in extended else site)._replace(provisional=is_revised)
+
+
+def _as_part(site: Site) -> Site:
+    """A list that is extended later may end with its separator."""
+    end = len(site.found.text.rstrip(" ;"))
+    flaws = tuple(flaw for flaw in site.found.flaws if flaw.span[0] < end)
+    return site._replace(partial=True, found=site.found._replace(flaws=flaws))
 
 
 def _is_build_variable(name: re.Match[str], source: Source) -> bool:

@@ -17,6 +17,7 @@ _CONTINUED = re.compile(r"""[${%@<*(?#]|[_-]|\[\w|\\?["'](?:\$| *[+%])|,\s?\\?["
 # Other flags and file names may lie between two flags of one command. Code and prose may not.
 _SAME_LINE = re.compile(r"(?:[\w\s=,./+\\\"'$-]|\$\(\w+\)|\$\{\w+\}|;(?! ))*")
 _PROSE = re.compile(r"\b(?:or|and|if|else|not|to|with|vs|for|nvcc)\s")
+_LOOP = re.compile(r"\s*for \w+ in ")
 _NEXT_ITEM = re.compile(r"""["']?,? *(?:#[^\n]*)?\n\s*(?:["']-[^"'\n]*["'],\s*)*["']?""")
 _APPENDED_LINE = re.compile(r" *\n\s*(\w+) *\+= *")
 _LONGEST_GAP = 400
@@ -66,7 +67,8 @@ def _same_command(source: Source, previous: Option, option: Option) -> bool:
         return False
     gap = source.text[previous.span[1] : option.span[0]].replace("\\\n", " ")
     if "\n" not in gap:
-        return bool(_SAME_LINE.fullmatch(gap)) and not _PROSE.search(gap)
+        are_alternatives = gap.startswith(("'", '"')) and _LOOP.match(source.command_before(option.span[0]))
+        return bool(_SAME_LINE.fullmatch(gap)) and not _PROSE.search(gap) and not are_alternatives
     if option.role != "gencode":
         return False
     if appended := _APPENDED_LINE.fullmatch(gap):

@@ -31,6 +31,9 @@ _MESSAGE = re.compile(
     r"""\b(?:echo|print|message|raise|warn|logg)[\w .(-]{0,40}(["'])[A-Za-z](?:(?!\1).)*\s[^\s"']*$"""
 )
 _SENT_ON = re.compile(r">(?!&2)|\|")
+_YAML_SENTENCE = re.compile(r"[ -]*(?:description|name): +\S+ ")
+# A comment, or a line that a diff removes.
+_WITHDRAWN = re.compile(r"\s*(?:#|<!--)|-(?:export|set|ENV)\b")
 _ADVICE_AGAINST = re.compile(r"(?i)\b(?:don't|do not|never|avoid|instead of|rather than|wrong)\b[^.;]*$")
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 
@@ -78,7 +81,9 @@ class Source:
         if _SEARCH_BEFORE.search(before) or _SEARCH_AFTER.match(after):
             return True
         if self.language == "docs":
-            return bool(_ADVICE_AGAINST.search(before))
+            return bool(_WITHDRAWN.match(before) or _ADVICE_AGAINST.search(before))
+        if self.language == "yaml" and _YAML_SENTENCE.match(before):
+            return True
         return self.in_comment(place) or bool(_MESSAGE.search(before) and not _SENT_ON.search(after))
 
     def in_comment(self, place: int) -> bool:

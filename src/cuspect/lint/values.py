@@ -20,7 +20,9 @@ _SHELL_DEFAULT = re.compile(r'"?\$\{\w+:?[-=]')
 _END_OF_DEFAULT = re.compile(r'\}"?(?![^\s\'`)])|\}";')
 _PARENTHESIS = re.compile(r"""\(\s*(?=["'])""")
 _END_OF_PARENTHESIS = re.compile(r"\s*\)(?! *[.+%])")
-_CMAKE_ARGUMENT = re.compile(r"""(?:\s|#[^\n]*\n){1,400}(?:"([^"]{0,2000})"|([^\s()"#]+))""")
+_CMAKE_ARGUMENT = re.compile(
+    r"""(?:\s|#\[\[[^]]{0,400}\]\]|#(?!\[\[)[^\n]*\n){1,400}(?:"([^"]{0,2000})"|([^\s()"#]+))"""
+)
 _CMAKE_KEYWORD = re.compile(r"(?!OFF$|FALSE$|NO$)[A-Z][A-Z0-9_]+$")
 # What glues a string to more text when the script runs.
 _JOINED_STRING = re.compile(r"""[\w$]|\{|\\?["'][\w$]| *(?:\+|%|\.\w+\()| +\*""")
