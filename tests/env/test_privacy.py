@@ -43,6 +43,14 @@ WHO = {"HOME": "/home/jdoe", "USER": "jdoe", "HOSTNAME": "node-17.lab.example", 
             "/scratch/<user>/x:/tmp/cache_<user>:/n/<host>/y",
         ),
         ("PATH", "/mnt/c/Users/Jane Doe/bin:/bin", "/mnt/c/Users/<someone>/bin:/bin"),
+        ("TORCH_PROXY", "me:hunter2@proxy:8080", f"{HIDDEN}@proxy:8080"),
+        ("TORCH_HOOK", "https://x.example/T0/aB3dE5fG7hJ9kL1mN3pQ5", f"https://x.example/T0/{HIDDEN}"),
+        ("VLLM_ARGS", "--api_key a --secret b pwd=c", f"--api_key {HIDDEN} --secret {HIDDEN} pwd={HIDDEN}"),
+        ("VLLM_HEADER", "Authorization: Token hunter2hunter", f"Authorization: Token {HIDDEN}"),
+        ("VLLM_PEM", "-----BEGIN RSA PRIVATE KEY-----\nMIIE\n", HIDDEN),
+        ("VLLM_PW", "abc", HIDDEN),
+        ("CUDA_X", "gpu-8932f937-d72c-4106-c12f-20bd9faed9f6", f"gpu-{HIDDEN}"),
+        ("CUDA_X", "/tmp/jdoe2 http://NODE-17:80 node-170", "/tmp/<user>2 http://<host>:80 node-170"),
         ("NVCC_FLAGS", "-I/home/jdoe/include", "-I~/include"),
     ],
 )
@@ -54,6 +62,8 @@ def test_hidden(name, value, expected):
     ("name", "value"),
     [
         ("PATH", "/usr/local/cuda-12.4/bin:/nix/store/0c5zr1wrmz4b7a8x9kqk2y3n1d6f7g8h-gcc-13/bin"),
+        ("PATH", "bin:/opt/homebrew/opt/python@3.11/bin"),
+        ("NVIDIA_IMAGE", "cuda:13.0@sha256:ab"),
         ("CUDAHOSTCXX", "/usr/bin/x86_64-conda-linux-gnu-c++"),
         ("NVIDIA_REQUIRE_CUDA", "cuda>=12.4 brand=tesla,driver>=470,driver<471"),
         ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True,max_split_size_mb:128"),
@@ -77,6 +87,18 @@ def test_a_fix_can_still_be_typed():
     assert "jdoe" not in fix
     printed = subprocess.check_output(["/bin/sh", "-c", fix], env=WHO, text=True)
     assert printed == "/home/jdoe/my libs:/scratch/jdoe/lib:/home/jdoe/b\n"
+
+
+def test_the_users_name_comes_back_inside_quotes():
+    fix = Redactor(WHO).command("echo " + shlex.quote("/o'data/jdoe/my libs"))
+    assert "jdoe" not in fix
+    assert subprocess.check_output(["/bin/sh", "-c", fix], env=WHO, text=True) == "/o'data/jdoe/my libs\n"
+
+
+def test_a_fix_with_a_hidden_part_is_not_offered_for_typing():
+    fix = Redactor(WHO).command("export X=/home/ann/lib\nexport Y=1")
+    assert shlex.split(fix, comments=True) == ["cuspect", "env", "--show-private"]
+    assert "ann" not in fix and "\n" not in fix
 
 
 def test_a_home_that_needs_quoting():

@@ -16,34 +16,37 @@ HIDDEN = "<hidden>"
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|COOKIE"
-    r"|(?<![A-Z])(AUTH(ORIZATION)?|PASS|PWD|PAT|CREDS?|DSN)(?![A-Z])",
+    r"|(?<![A-Z])(AUTH(ORIZATION)?|PASS|PWD?|PAT|CREDS?|DSN)(?![A-Z])",
     re.IGNORECASE,
 )
 _IDENTIFYING_NAME = re.compile(
     r"(^|_)(HOST(NAME)?S?|ADDR(ESS)?|IPS?|USER(NAME)?|E?MAIL|SERIAL(_?NUMBER)?|COMM_ID|HOSTID)($|_)",
     re.IGNORECASE,
 )
-_SETTING = r"""["']?\s{0,3}[=:]\s{0,3}["']?|(?<=-key)\s|(?<=-token)\s|(?<=-password)\s"""
+_SETTING = r"""["']?\s{0,3}[=:]\s{0,3}["']?|(?<=[-_]key)\s|(?<=[-_]token)\s|(?<=-secret)\s|(?<=-password)\s"""
 _SECRETS = (
     (r"://[^\s/:@]{0,100}:(?!\d+/)[^\s,;]{1,500}@|://[^\s/]{0,500}@", f"://{HIDDEN}@"),
-    (r"(?i)\b(bearer|basic) [\w.~+/=-]{8,}", rf"\1 {HIDDEN}"),
+    (r"(?<![^\s=,;'\"])[\w.%+-]{1,100}:(?![/~])[^\s@,]{1,500}@(?!sha256:)(?=\w)", f"{HIDDEN}@"),
+    (r"(?i)\b(bearer|basic|authorization: \w{1,20}) [\w.~+/=-]{8,}", rf"\1 {HIDDEN}"),
+    (r"(?s)-----BEGIN [A-Z ]{0,30}PRIVATE KEY.*", HIDDEN),
     (
-        rf"(?i)((?:key|token|secret|passw(?:or)?d|credentials?|signature|[?&]sig|\bauth)(?:{_SETTING}))"
+        rf"(?i)((?:key|token|secret|passw(?:or)?d|\bpass|\bpwd|credentials?|signature|[?&]sig|\bauth)(?:{_SETTING}))"
         r"""(?![/<])[^\s"'&;,]+""",
         rf"\1{HIDDEN}",
     ),
     (
         r"(?<![A-Za-z0-9])(?:(?:hf|gh[pousr]|npm)_[A-Za-z0-9]{16,}"
         r"|(?:github_pat_|glpat-|nvapi-|xox[a-z]-|AIza)[\w-]{12,}"
-        r"|(?:sk|pypi)-(?=[a-z-]{0,20}[A-Z0-9])[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,999}\.[\w-]+\.[\w-]*)",
+        r"|(?:sk|pypi)-(?=[a-z-]{0,20}[A-Z0-9]|[a-z]{20})[\w-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{8,999}\.[\w-]+\.[\w-]*)",
         HIDDEN,
     ),
     (r"\b(GPU|MIG)-(?:GPU-)?[0-9a-fA-F]{4}[0-9a-fA-F-]*", rf"\1-{HIDDEN}"),
-    (r"(?i)(?<![\w/.-])[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", HIDDEN),
+    (r"(?i)(?:(?<![\w/.-])|(?<=gpu-)|(?<=mig-))[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", HIDDEN),
     (r"(?<!~)(/home/|/Users/)(?!linuxbrew/)[^/\s:'\"]+|(/mnt/[a-z]/Users/)[^/:]+", r"\1\2<someone>"),
 )
 # Long enough to be a token, and not an absolute path.
 _WORD = r"""(?<![^\s,;="':])[\w+-][\w+/.-]{19,}=*"""
+_URL_PART = r"[\w+-]{20,}"
 
 # These name nobody, and hiding them would garble the paths and words that they are part of.
 _COMMON_NAME = re.compile(
@@ -91,13 +94,18 @@ class Redactor:
 
     def command(self, text: str) -> str:
         """Still fit to type: the shell puts back the home and the user, though no tilde inside quotes."""
-        return self.text(re.sub(self._quoted_home, "~/'", text)).replace("<user>", "${USER}")
+        clean = self.text(re.sub(self._quoted_home, "~/'", text))
+        clean = re.sub(r""""[^"]*"|'[^']*'|<user>""", _expand_user, clean)
+        if re.search("<(hidden|someone|host)>", clean):
+            return f"cuspect env --show-private  # prints this fix in full: {'; '.join(clean.splitlines())}"
+        return clean
 
     def variable(self, name: str, value: str) -> str:
         is_setting = re.fullmatch(r"\d{0,2}|/.*", value)
         if (value and _SECRET_NAME.search(name)) or (_IDENTIFYING_NAME.search(name) and not is_setting):
             return HIDDEN
-        return re.sub(_WORD, _hide_if_random, self.text(value))
+        clean = re.sub(r"://\S+", lambda url: re.sub(_URL_PART, _hide_if_random, url[0]), self.text(value))
+        return re.sub(_WORD, _hide_if_random, clean)
 
     def __call__(self, value: T) -> T:
         """A copy of a report, or of any part of one, with every string cleaned."""
@@ -115,6 +123,10 @@ class Redactor:
         if hasattr(value, "_fields"):
             return type(value)(*map(self._clean, value, value._fields))
         return tuple(self._clean(item, field) for item in value) if isinstance(value, tuple) else value
+
+
+def _expand_user(part: re.Match[str]) -> str:
+    return part[0].replace("<user>", "'${USER}'" if part[0].startswith("'") else "${USER}")
 
 
 def _hide_if_random(word: re.Match[str]) -> str:
@@ -144,8 +156,8 @@ def _any_of(texts: Iterable[str]) -> str:
 
 
 def _words(names: Iterable[str]) -> str:
-    """A short or numeric name is too like other text to be hidden, except as a whole directory."""
+    """A short or numeric name is too like other text to be hidden, except as a whole directory or address."""
     telling = {name for name in names if not _COMMON_NAME.fullmatch(name.lower())}
     long = {name for name in telling if len(name) > 2 and not name.replace(".", "").isdigit()}
-    anywhere = rf"(?<![A-Za-z0-9<])(?:{_any_of(long)})(?![A-Za-z0-9])"
-    return rf"{anywhere}|(?<=/)(?:{_any_of(telling - long)})(?![^/\s:'])"
+    anywhere = rf"(?<![A-Za-z0-9<])(?:{_any_of(long)})(?![A-Za-z]|(?<=\d)\d)"
+    return rf"{anywhere}|(?<=[/@])(?i:{_any_of(telling)})(?![^/\s:'])"
