@@ -80,6 +80,23 @@ def test_messages_come_back_and_a_paste_equals_its_json(form):
     assert diff_environments(REPORT, pasted).differences == ()
 
 
+@pytest.mark.parametrize("mangle", MANGLERS)
+@pytest.mark.parametrize("render", [to_text, to_markdown])
+def test_a_fix_comes_back_exactly_or_not_at_all(render, mangle):
+    fix = "pip uninstall -y nvidia-nccl-cu12 nvidia-cudnn-cu12\nexport X='a  b\\*' Y=`id -u`"
+    report = REPORT._replace(findings=(Finding("missing-symbol", "error", "It lacks one.", fix),))
+    [found] = parse_report(MANGLERS[mangle](render(env_view(report)))).findings
+    assert found.fix == ("" if mangle == "folded" else fix)
+
+
+@pytest.mark.parametrize("render", [to_text, to_markdown])
+def test_odd_paths_come_back(render):
+    path = "/my data/<user>/_é*/libnccl.so.2"
+    report = REPORT._replace(libraries=(Library("libnccl.so.2", path),), variables={"CUDA_X": "\udcff é"})
+    pasted = parse_report(render(env_view(report)))
+    assert (pasted.libraries[0].path, diff_environments(report, pasted).differences) == (path, ())
+
+
 @pytest.mark.parametrize("name", ["report.txt", "report.md"])
 def test_reports_of_the_first_release_still_open(name):
     assert essence(load_report(SAMPLES / name)) == essence(REPORT)

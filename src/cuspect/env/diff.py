@@ -46,8 +46,8 @@ def diff_environments(first: EnvReport | StrPath, second: EnvReport | StrPath) -
 
 
 def _comparable(value: str | None, pasted: bool) -> str | None:
-    """Pasting adds and drops white space, and printing changes quotes and backslashes."""
-    return re.sub(r"""[\s"'\\]""", "", value) if value and pasted else value
+    """Pasting adds and drops white space, and printing changes quotes and adds escapes."""
+    return re.sub(r"""["'\\]""", "", ascii("".join(value.split()))) if value and pasted else value
 
 
 def _new_findings(old: EnvReport, new: EnvReport) -> tuple[Finding, ...]:

@@ -69,10 +69,22 @@ class _Span(NamedTuple):
             return self, self._replace(start=self.end)
         return self.part(0, found.start()), self.part(found.end())
 
+    @property
+    def text(self) -> str:
+        return self.original[self.places[self.start] : self.places[self.end]].replace("\u200b", "")
+
     def prose(self) -> str:
-        text = self.original[self.places[self.start] : self.places[self.end]].replace("\u200b", "")
-        text = re.sub(r"&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), text)
-        return " ".join(re.sub(r"\\([^\w\s]|_)", r"\1", text).split())
+        return _prose(self.text)
+
+    def path(self) -> str:
+        """Spaces are kept, but a line break is taken to have cut a word."""
+        # Markdown escapes the bracket that follows.
+        return _prose("".join(line.strip() for line in self.text.split("\n")).removesuffix("\\"))
+
+
+def _prose(text: str) -> str:
+    text = re.sub(r"&(?:lt|gt|amp);", lambda entity: html.unescape(entity[0]), text)
+    return " ".join(re.sub(r"\\([^\w\s]|_)", r"\1", text).split())
 
 
 def parse_pasted(text: str) -> EnvReport | None:
@@ -117,17 +129,33 @@ def _gpu(span: _Span, match: re.Match[str]) -> Device:
 def _libraries(span: _Span) -> Iterator[Library]:
     directory = ""
     for match in span.matches(_DIRECTORY_OR_LIBRARY):
-        directory = match[1] or directory
-        if soname := match[2]:
-            path = match[3] or f"{directory}/{soname}"
-            yield Library(soname, None if path == "notfound" else path, "", match[4], match[5])
+        if match[1]:
+            directory = span.part(*match.span(1)).path()
+        elif match[3] == "notfound":
+            yield Library(match[2])
+        else:
+            path = span.part(*match.span(3)).path() if match[3] else f"{directory}/{match[2]}"
+            yield Library(match[2], path, "", match[4], match[5])
 
 
 def _findings(span: _Span) -> Iterator[Finding]:
     heads = list(span.matches(_FINDING))
     for head, following in pairwise([*heads, None]):
         assert head is not None
-        body = span.part(head.end(), following.start() if following else None).prose()
-        message, *fixes = re.split(r" fix: | - Fix: ", body)
-        fix = "\n".join(line.strip("` ") for line in fixes)
-        yield Finding(head[2], cast(Severity, head[1]), message, fix)
+        body = span.part(head.end(), following.start() if following else None).text
+        message = re.split(r" fix: | - Fix: ", _prose(body))[0]
+        yield Finding(head[2], cast(Severity, head[1]), message, _fix(body))
+
+
+def _fix(body: str) -> str:
+    """Exactly as printed, or nothing: once lines are broken or joined, a command may do something else."""
+    lines = [line.rstrip() for line in body.split("\n") if line.strip()]
+    first = next((n for n, line in enumerate(lines) if line.lstrip().startswith(("fix: ", "- Fix: "))), None)
+    if first is None:
+        return ""
+    if lines[first].lstrip().startswith("-"):
+        spans = [re.fullmatch(r" *- Fix: (`{1,9}) ?(.*?) ?\1", line) for line in lines[first:]]
+        return "\n".join(span[2] for span in spans if span) if all(spans) else ""
+    column = lines[first].index("fix: ") + len("fix: ")
+    aligned = all(len(line) - len(line.lstrip()) == column for line in lines[first + 1 :])
+    return "\n".join(line[column:] for line in lines[first:]) if aligned else ""
