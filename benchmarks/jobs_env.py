@@ -28,7 +28,7 @@ def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
     yield Job(
         "env --load, torch",
         [CUSPECT, "env", "--python", python, "--load"],
-        f"from cuspect.env.api import inspect_environment; inspect_environment({str(python)!r}, load=True)",
+        f"import cuspect; cuspect.inspect_environment({str(python)!r}, load=True)",
         [Peer("import torch", [python, "-c", "import torch"])],
     )
 
@@ -45,12 +45,12 @@ def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
     for path in saved:
         command = [CUSPECT, "env", "--python", python, "--format", path.suffix[1:]]
         path.write_bytes(subprocess.run(command, capture_output=True).stdout)
-    api = f"from cuspect.env.diff import diff_environments; diff_environments(*{list(map(str, saved))})"
+    api = f"import cuspect; cuspect.diff_environments(*{list(map(str, saved))})"
     yield Job("env --diff", [CUSPECT, "env", "--diff", *saved], api)
 
 
 def _job(name: str, python: Path) -> Job:
-    api = f"from cuspect.env.api import inspect_environment; inspect_environment({str(python)!r})"
+    api = f"import cuspect; cuspect.inspect_environment({str(python)!r})"
     return Job(name, [CUSPECT, "env", "--python", python], api)
 
 

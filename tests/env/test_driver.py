@@ -49,6 +49,36 @@ def test_a_wedged_driver_becomes_a_line(torch_machine, fault, reason):
     assert time.monotonic() - start < 30
     assert any(reason in finding.message for finding in report.findings if finding.code == "probe-failed")
     assert (report.gpu_order, report.gpus[0].memory_mib) == ("nvidia-smi", 81559)
+    assert report.driver.cuda == "13.0"
+
+
+def test_nvidia_smi_alone_may_ask_another_machine(torch_machine):
+    torch_machine.install_smi()
+    report = torch_machine.report()
+    assert (problems(report), report.gpu_order, report.driver.version) == ({}, "nvidia-smi", "580.178.04")
+    torch_machine.kernel_module("580.178.04")
+    assert problems(torch_machine.report()) == {"missing-library": "error"}
+
+
+def test_a_driver_that_answers_nothing_leaves_it_to_nvidia_smi(machine):
+    machine.install_smi()
+    report = machine.report(LD_LIBRARY_PATH=library(machine.directory / "libcuda.so.1").parent)
+    assert (problems(report), report.gpu_order) == ({}, "nvidia-smi")
+
+
+@pytest.mark.parametrize(("place", "code"), [("compat", "compat-driver-shadows"), ("lib", "driver-mismatch")])
+def test_without_proc_nvidia_smi_tells_the_module_and_torch_is_not_blamed(torch_machine, place, code):
+    torch_machine.install_smi()
+    torch_machine.search(driver(torch_machine.directory / place, "575.57.08", 12090).parent)
+    assert problems(torch_machine.report()) == {code: "error"}
+    torch_machine.search(driver(torch_machine.directory / "same").parent)
+    assert problems(torch_machine.report()) == {}
+
+
+def test_a_mismatch_that_only_nvidia_smi_sees(machine):
+    complaint = "Failed to initialize NVML: Driver/library version mismatch"
+    machine.program(machine.bin / "nvidia-smi", f"echo '{complaint}'; exit 18")
+    assert problems(machine.report())["driver-mismatch"] == "error"
 
 
 def test_the_kernel_names_the_gpus_when_all_else_fails(machine):
@@ -80,7 +110,9 @@ def test_stubs(machine):
     real, link_time = machine.install_driver(), stub(machine.directory / "cuda/lib64/stubs")
     assert problems(machine.report(CUDA_PATH="", CONDA_PREFIX=machine.directory / "cuda")) == {}
     machine.search(link_time.parent)
-    assert problems(machine.report()) == {"stub-driver": "warning"}
+    report = machine.report()
+    assert problems(report) == {"stub-driver": "warning"}
+    assert finding(report, "stub-driver").fix == f"export LD_LIBRARY_PATH={real.parent}"
     link_time.with_name("libcuda.so.1").symlink_to(link_time.name)
     report = machine.report()
     assert problems(report) == {"stub-driver": "error"}

@@ -80,7 +80,7 @@ def test_cupy_prefers_wheels_only_through_pathfinder(machine):
         machine.search(library(machine.directory / "cuda" / wheel.name).parent)
     machine.package("cupy-cuda13x", "14.0", requires=["cuda-pathfinder>=1"])
     assert machine.report().library("libnvrtc.so.13").path == str(wheels[0])
-    machine.package("cupy-cuda13x", "14.0")
+    machine.package("cupy-cuda13x", "14.0", [library(machine.site / "cupy" / "core.so")])
     assert machine.report().library("libnvrtc.so.13").why == "LD_LIBRARY_PATH"
     assert problems(machine.report(LD_LIBRARY_PATH="")) == {"missing-library": "warning"}
 

@@ -84,9 +84,7 @@ def test_the_wheels_are_judged_without_a_framework(machine):
     machine.install_torch().uninstall("torch")
     (machine.site / "torch" / "version.py").unlink()
     assert problems(machine.report()) == {}
-    assert problems(machine.report(LD_LIBRARY_PATH=old_linker(machine).parent)) == {
-        "missing-symbol": "warning"
-    }
+    assert problems(machine.report(LD_LIBRARY_PATH=old_linker(machine).parent)) == {"missing-symbol": "error"}
 
 
 def test_a_mapped_good_copy_does_not_save_a_preloaded_bad_one(torch_machine):

@@ -32,6 +32,7 @@ from cuspect.env.report import (
     DeviceCodeGap,
     DriverState,
     EnvReport,
+    Host,
     Observation,
     Project,
     Toolchain,
@@ -79,17 +80,17 @@ class _Collection:
         observation = self._observation()
         toolchain = self.toolchain.optional()
         linkage = self._linkage(torch, toolchain or Toolchain(), observation)
-        hardware = self.hardware.result()
+        hardware, host = self.hardware.result(), self.host.optional()
         report = EnvReport(
             cuspect=__version__,
             gpus=hardware.gpus,
             gpu_order=hardware.order,
             hidden_gpus=hardware.hidden,
-            driver=_with_library(hardware.driver, linkage),
+            driver=_with_library(hardware.driver, linkage, host),
             libraries=linkage.libraries,
             link_failures=linkage.failures,
             python=self.interpreter.python if self.interpreter else None,
-            host=self.host.optional(),
+            host=host,
             toolchain=toolchain,
             torch=torch,
             projects=tuple(self._projects(hardware.gpus)),
@@ -192,7 +193,11 @@ class _Collection:
         )
 
 
-def _with_library(driver: DriverState | None, linkage: Linkage) -> DriverState | None:
-    """The version of the libcuda that wins, which under a compat driver is not nvidia-smi's."""
+def _with_library(driver: DriverState | None, linkage: Linkage, host: Host | None) -> DriverState | None:
+    """The winning libcuda's version. nvidia-smi's is the kernel module's, or in WSL that of Windows."""
     version = next((library.version for library in linkage.libraries if library.soname == DRIVER), None)
-    return (driver or DriverState())._replace(version=version) if version else driver
+    if not version:
+        return driver
+    driver = driver or DriverState()
+    module = driver.kernel_module or (None if host and host.wsl else driver.version)
+    return driver._replace(version=version, kernel_module=module)

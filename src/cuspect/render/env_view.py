@@ -21,7 +21,7 @@ _ORDERS = {
     "nvidia-smi": "nvidia-smi's, which may differ from CUDA's and ignores CUDA_VISIBLE_DEVICES",
     "kernel": "nvidia-smi's (by PCI address), which may differ from CUDA's and ignores CUDA_VISIBLE_DEVICES",
 }
-_MOMENTS = {"import": "at import: ", "first-use": "at first use: ", "running": "", "never": "not loaded: "}
+_MOMENTS = {"import": "at import: ", "first-use": "at first use: ", "running": "", "never": "if asked for: "}
 
 
 def env_view(report: EnvReport) -> list[Block]:

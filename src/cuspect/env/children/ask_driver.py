@@ -6,14 +6,19 @@ import sys
 MULTIPROCESSORS, MAJOR, MINOR = 16, 75, 76
 
 
+def call(cuda: ctypes.CDLL, function: str, *arguments: object) -> int | None:
+    """The status, or None if this library has no such function."""
+    return getattr(cuda, function)(*arguments) if hasattr(cuda, function) else None
+
+
 def describe(cuda: ctypes.CDLL, number: int) -> None:
-    device, memory, name = ctypes.c_int(), ctypes.c_size_t(), ctypes.create_string_buffer(256)
-    cuda.cuDeviceGet(ctypes.byref(device), number)
-    cuda.cuDeviceGetName(name, len(name), device)
-    cuda.cuDeviceTotalMem_v2(ctypes.byref(memory), device)
+    device, memory, name = ctypes.c_int(number), ctypes.c_size_t(), ctypes.create_string_buffer(256)
+    call(cuda, "cuDeviceGet", ctypes.byref(device), number)
+    call(cuda, "cuDeviceGetName", name, len(name), device)
+    call(cuda, "cuDeviceTotalMem_v2", ctypes.byref(memory), device)
     values = {attribute: ctypes.c_int() for attribute in (MAJOR, MINOR, MULTIPROCESSORS)}
     for attribute, value in values.items():
-        cuda.cuDeviceGetAttribute(ctypes.byref(value), attribute, device)
+        call(cuda, "cuDeviceGetAttribute", ctypes.byref(value), attribute, device)
     numbers = (value.value for value in values.values())
     print("gpu", *numbers, memory.value >> 20, name.value.decode("ascii", "ignore"))
 
@@ -24,9 +29,9 @@ def main() -> None:
     except OSError:
         return
     version, count = ctypes.c_int(), ctypes.c_int()
-    if cuda.cuDriverGetVersion(ctypes.byref(version)) == 0:
+    if call(cuda, "cuDriverGetVersion", ctypes.byref(version)) == 0:
         print("version", version.value)
-    print("init", cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count)))
+    print("init", call(cuda, "cuInit", 0) or call(cuda, "cuDeviceGetCount", ctypes.byref(count)))
     for number in range(count.value):
         describe(cuda, number)
 

@@ -4,13 +4,13 @@ import os
 from collections.abc import Iterator
 from shlex import quote
 
-from cuspect.arch.drivers import oldest_driver_for_machine_code
+from cuspect.arch.drivers import Driver, oldest_driver_for_machine_code
 from cuspect.arch.versions import Version
 from cuspect.env.diagnoses import fixes
 from cuspect.env.hardware import driver_of
 from cuspect.env.loader.families import DRIVER, DRIVER_LINK, MANAGEMENT
 from cuspect.env.releases import numbers
-from cuspect.env.report import DriverKind, EnvReport, Library
+from cuspect.env.report import DriverKind, DriverState, EnvReport, Library
 from cuspect.findings import Finding, Severity
 
 STUB_ERROR, NO_DEVICE, MISMATCH_ERROR, COMPAT_ERROR = 34, 100, 803, 804
@@ -20,18 +20,22 @@ _INIT_ERRORS = {
     802: ("the system is not ready", "sudo systemctl start nvidia-fabricmanager"),
     101: ("a device is named twice or wrongly", "unset CUDA_VISIBLE_DEVICES"),
     NO_DEVICE: ("CUDA sees no device", "ls -l /dev/nvidia*  # must exist and be accessible"),
-    MISMATCH_ERROR: ("the driver library does not match the kernel module", _REBOOT),
 }
+_SMI_MISMATCH = "Driver/library version mismatch"
 
 
 def driver_faults(report: EnvReport) -> Iterator[Finding]:
-    """The error that cuInit returned is only shown when no file explains it."""
+    """What cuInit or nvidia-smi complained of is only shown when no file explains it."""
     explained = [*_stubs(report), *_compat(report), *_wsl(report), *_module_mismatch(report)]
     yield from explained
-    code = report.driver.init_error if report.driver else None
-    if code in (None, STUB_ERROR) or any(finding.severity == "error" for finding in explained):
+    if any(finding.severity == "error" for finding in explained):
         return
-    if report.gpus:
+    code = report.driver.init_error if report.driver else None
+    if code == MISMATCH_ERROR or any(_SMI_MISMATCH in reason for _, reason in report.probe_failures):
+        witness = f"cuInit gives {code}" if code == MISMATCH_ERROR else f"nvidia-smi says '{_SMI_MISMATCH}'"
+        message = f"The driver's libraries do not match its kernel module: {witness}."
+        yield Finding("driver-mismatch", "error", message, _REBOOT)
+    elif report.gpus and code not in (None, STUB_ERROR):
         meaning, fix = _INIT_ERRORS.get(code or 0, ("", "sudo dmesg | grep -i nvrm"))
         message = (
             f"The machine has a GPU, but cuInit fails with error {code}{f': {meaning}' if meaning else ''}."
@@ -48,7 +52,9 @@ def driver_not_found(report: EnvReport) -> Iterator[Finding]:
         fix = "sudo ldconfig  # a container needs NVIDIA_DRIVER_CAPABILITIES=compute,utility"
         if copy := _real_driver(report, "native", "wsl"):
             fix = fixes.put_first(os.path.dirname(copy))
-        yield Finding("missing-library", "error", message, fix)
+        # With no other trace of a driver, nvidia-smi is a wrapper that asks another machine.
+        is_local = copy or report.library(MANAGEMENT) or (report.driver and report.driver.kernel_module)
+        yield Finding("missing-library", "error" if is_local else "note", message, fix)
 
 
 def no_gpu(report: EnvReport) -> Iterator[Finding]:
@@ -67,21 +73,21 @@ def _winners(report: EnvReport) -> list[Library]:
     return [library for name in (DRIVER, DRIVER_LINK) if (library := report.library(name)) and library.path]
 
 
-def _real_driver(report: EnvReport, *kinds: DriverKind) -> str | None:
+def _real_driver(report: EnvReport, *kinds: DriverKind, besides: str | None = None) -> str | None:
     copies = (report.library(DRIVER) or Library(DRIVER)).copies
-    return next((copy.path for copy in copies if copy.driver_kind in kinds), None)
+    return next((copy.path for copy in copies if copy.driver_kind in kinds and copy.path != besides), None)
 
 
 def _displace(report: EnvReport, winner: Library, better: str | None) -> str:
-    removal = f"rm {quote(os.path.join(winner.found_in or '', winner.soname))}"
-    return fixes.dethrone(report, winner, better) or removal
+    path = quote(os.path.join(winner.found_in or "", winner.soname))
+    return fixes.dethrone(report, winner, better) or f"mv {path} {path}.disabled"
 
 
 def _stubs(report: EnvReport) -> Iterator[Finding]:
     answered_as_stub = report.driver is not None and report.driver.init_error == STUB_ERROR
     for winner in _winners(report):
         if winner.driver_kind == "stub" or (winner.soname == DRIVER and answered_as_stub):
-            real = _real_driver(report, "native", "wsl") if winner.driver_kind == "stub" else None
+            real = _real_driver(report, "native", "wsl", besides=winner.path)
             victims = (
                 "Every CUDA program"
                 if winner.soname == DRIVER
@@ -150,13 +156,21 @@ def _module_mismatch(report: EnvReport) -> Iterator[Finding]:
             return
 
 
+def installed_driver(report: EnvReport) -> Driver | None:
+    """An older library that hides the host's is a fault by itself, and no reason to change anything else."""
+    state = report.driver
+    if state and state.version and numbers(state.version) < numbers(state.kernel_module):
+        state = DriverState(state.kernel_module)
+    return driver_of(state)
+
+
 def driver_too_old(report: EnvReport) -> Iterator[Finding]:
     """Within a major, any driver runs any runtime. What that leaves out, PTX, is judged elsewhere."""
-    driver = driver_of(report.driver)
+    driver = installed_driver(report)
     users = {
         numbers(library.soname.partition(".so.")[2])[:1]: f"{library.soname} is loaded"
         for library in report.libraries
-        if library.soname.startswith("libcudart.so.") and library.loaded != "never"
+        if library.soname.startswith(("libcudart.so.", "libnvrtc.so.")) and library.loaded != "never"
     }
     if report.torch and report.torch.cuda:
         users[numbers(report.torch.cuda)[:1]] = f"torch is built for CUDA {report.torch.cuda}"

@@ -13,6 +13,12 @@ def some(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + more
 
 
+def owned(path: str, package: str | None) -> str:
+    """`_C.so (vllm)`."""
+    name = os.path.basename(path)
+    return f"{name} ({package})" if package not in (None, name) else name
+
+
 def python(report: EnvReport) -> str:
     return quote(report.python.executable if report.python else "python")
 
@@ -51,12 +57,16 @@ def cuda_torch(report: EnvReport) -> str:
     return f"{pip(report, 'install', 'uv')}\n{python(report)} -m uv {words}"
 
 
-def intended_owner(report: EnvReport, overwrite: Overwrite) -> str:
-    """Of packages that share files: the one torch requires, or the most required, or the one on disk."""
+def suits_torch(report: EnvReport, wheel: str) -> bool:
+    return bool(report.torch and wheel.endswith(f"-cu{(report.torch.cuda or '').partition('.')[0]}"))
 
-    def merit(name: str) -> tuple[bool, int, bool]:
+
+def intended_owner(report: EnvReport, overwrite: Overwrite) -> str:
+    """Of packages that share files: the one for torch, or the most required, or the one on disk."""
+
+    def merit(name: str) -> tuple[bool, bool, int, bool]:
         dependents = package.required_by if (package := report.package(name)) else ()
-        return "torch" in dependents, len(dependents), name == overwrite.on_disk
+        return "torch" in dependents, suits_torch(report, name), len(dependents), name == overwrite.on_disk
 
     return max(overwrite.packages, key=merit)
 

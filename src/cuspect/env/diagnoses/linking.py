@@ -22,8 +22,7 @@ def link_failures(report: EnvReport) -> Iterator[Finding]:
     for (kind, soname, path), failures in by_cause.items():
         first = failures[0]
         severity = _SEVERITIES.get(first.loaded, "note")
-        victims = fixes.some(list(dict.fromkeys(os.path.basename(failure.needed_by) for failure in failures)))
-        victims += f" ({first.package})" if first.package and first.package != victims else ""
+        victims = fixes.some(list(dict.fromkeys(fixes.owned(f.needed_by, f.package) for f in failures)))
         fix = repair(report, first)
         if kind == "symbols":
             symbols = sorted(
@@ -34,7 +33,7 @@ def link_failures(report: EnvReport) -> Iterator[Finding]:
                 f"{fixes.some(symbols, 1 if symbols[0].startswith('_Z') else 24)}, needed by {victims}."
             )
             good = f" {_versioned(report, first.good_copy)} has it." if first.good_copy else ""
-            yield Finding("missing-symbol", severity, message + good, fix)
+            yield Finding("missing-symbol", "error", message + good, fix)
         elif kind == "not-a-library":
             message = (
                 f"The search for {soname} stops at {path} ({_rule(first)}), which is not a shared library."

@@ -1,6 +1,5 @@
 """What was seen rather than predicted, and what could not be seen at all."""
 
-import os
 from collections.abc import Iterator
 from shlex import quote
 
@@ -60,7 +59,7 @@ def device_code(report: EnvReport) -> Iterator[Finding]:
         if not gaps:
             continue
         first = gaps[0]
-        names = [os.path.basename(gap.path) + (f" ({gap.package})" if gap.package else "") for gap in gaps]
+        names = [fixes.owned(gap.path, gap.package) for gap in gaps]
         lead = "The import loads code that cannot run here" if essential else "Optional code cannot run here"
         message = f"{lead}: {fixes.some(names, 8)}. In {first.path}: {first.problem}"
         fix = f"cuspect check {quote(first.path)} --gpu local  # then install a build for this GPU and driver"

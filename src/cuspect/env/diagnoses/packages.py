@@ -27,11 +27,12 @@ def overwrites(report: EnvReport) -> Iterator[Finding]:
         message = (
             f"{' and '.join(overwrite.packages)} each install {files} "
             f"in {os.path.dirname(overwrite.paths[0])}. "
-            f"The bytes on disk are from {overwrite.on_disk or 'none of them'}."
+            f"The bytes on disk are from {overwrite.on_disk or 'none of them, going by their records'}."
         )
-        if dependents:
-            message += f" {intended} is the one required by {fixes.some(dependents)}."
-        broken = bool(dependents) and overwrite.on_disk != intended
+        users = dependents or (("torch",) if fixes.suits_torch(report, intended) else ())
+        if users:
+            message += f" {intended} is the one required by {fixes.some(users)}."
+        broken = bool(users) and overwrite.on_disk != intended
         yield Finding(
             "overwritten-files", "error" if broken else "warning", message, fixes.untangle(report, overwrite)
         )
@@ -57,7 +58,8 @@ def leftovers(report: EnvReport) -> Iterator[Finding]:
     for package in report.packages:
         if current and (major := _wheel_major(package)) not in (None, *current):
             by_major[major].append(package)
-    mapped = {copy.package for library in report.libraries for copy in library.copies if copy.mapped}
+    imported = (library for library in report.libraries if library.loaded != "first-use")
+    mapped = {copy.package for library in imported for copy in library.copies if copy.mapped}
     disputed = {name for overwrite in report.overwrites for name in overwrite.packages}
     for major, wheels in by_major.items():
         unused = _unused(wheels)
@@ -75,6 +77,11 @@ def leftovers(report: EnvReport) -> Iterator[Finding]:
             yield Finding(
                 "leftover-wheels", "warning" if loaded else "note", message, fixes.remove(report, unused)
             )
+
+
+def wheel_name(component: str, major: int) -> str:
+    name = f"nvidia-{'cuda-' if component in ('nvrtc', 'cupti') else ''}{component}"
+    return name if major >= _FIRST_UNSUFFIXED and _TOOLKIT_WHEEL.fullmatch(name) else f"{name}-cu{major}"
 
 
 def _wheel_major(package: Package) -> int | None:

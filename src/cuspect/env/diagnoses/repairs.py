@@ -1,10 +1,11 @@
 """Chooses the fix for a library that fails to link."""
 
 import os
+import re
 from collections.abc import Iterable
 
 from cuspect.env.diagnoses import fixes
-from cuspect.env.diagnoses.packages import torch_is_cpu_only
+from cuspect.env.diagnoses.packages import torch_is_cpu_only, wheel_name
 from cuspect.env.loader.families import belongs_to_driver, family_of
 from cuspect.env.releases import releases_differ
 from cuspect.env.report import EnvReport, LinkFailure
@@ -34,8 +35,9 @@ def _mend_package(report: EnvReport, failure: LinkFailure) -> str | None:
     def holds_it(paths: Iterable[str]) -> bool:
         return failure.why != "LD_PRELOAD" and failure.soname in map(os.path.basename, paths)
 
-    if overwrite := next((clash for clash in report.overwrites if holds_it(clash.paths)), None):
-        return fixes.untangle(report, overwrite)
+    for clash in report.overwrites:
+        if holds_it(clash.paths) and (failure.path is None or failure.owner in clash.packages):
+            return fixes.untangle(report, clash)
     damaged = [gone.package for gone in report.missing_files if holds_it(gone.paths)]
     package = report.package(failure.owner if failure.kind == "not-a-library" else next(iter(damaged), None))
     return fixes.install(report, package, again=True) if package else None
@@ -60,9 +62,19 @@ def _change_build(report: EnvReport, failure: LinkFailure) -> str | None:
     return None
 
 
+def _wheel_holding(failure: LinkFailure) -> str | None:
+    """A package named for a CUDA major, such as cupy-cuda12x, leaves NVIDIA's wheels to an extra."""
+    major, family = re.search(r"-cu(?:da)?(\d\d)", failure.package or ""), family_of(failure.soname)
+    if failure.kind != "not-found" or not (major and family and family.package):
+        return None
+    return wheel_name(family.package.partition("|")[0], int(major[1]))
+
+
 def _restore_requirements(report: EnvReport, failure: LinkFailure) -> str:
     if failure.kind == "not-found" and failure.good_copy and failure.package != "torch":
         return fixes.put_first(os.path.dirname(failure.good_copy))
+    if wheel := _wheel_holding(failure):
+        return fixes.pip(report, "install", wheel)
     # NVIDIA's wheels bound each other loosely. The framework's pins are the ones that hold.
     is_framework = failure.package and not failure.package.startswith("nvidia-")
     package = report.package(failure.package if is_framework else "torch") or report.package(failure.package)

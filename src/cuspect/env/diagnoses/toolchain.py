@@ -7,7 +7,8 @@ from cuspect.arch.targets import Target
 from cuspect.arch.toolkits import toolkit_of
 from cuspect.arch.versions import Version
 from cuspect.env.diagnoses import fixes
-from cuspect.env.hardware import driver_of, reported_hardware
+from cuspect.env.diagnoses.driver import installed_driver
+from cuspect.env.hardware import reported_hardware
 from cuspect.env.releases import numbers, releases_differ
 from cuspect.env.report import EnvReport, Toolchain
 from cuspect.findings import Finding, Severity
@@ -114,7 +115,7 @@ def toolkit_against_torch(report: EnvReport) -> Iterator[Finding]:
 
 
 def toolkit_against_driver(report: EnvReport) -> Iterator[Finding]:
-    toolchain, release, driver = report.toolchain, _release(report.toolchain), driver_of(report.driver)
+    toolchain, release, driver = report.toolchain, _release(report.toolchain), installed_driver(report)
     if toolchain and release and driver and driver.known and release > driver.cuda:
         same_major = release.major == driver.cuda.major
         effect = (

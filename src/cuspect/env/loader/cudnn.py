@@ -25,7 +25,7 @@ def use_cudnn(linker: Linker, version_of: VersionOf) -> None:
     for name, parts in (("libcudnn.so.8", _PARTS_OF_8), ("libcudnn.so.9", _PARTS)):
         if dispatcher := linker.names.get(name):
             _open_parts(linker, dispatcher, parts, version_of)
-    if graph := linker.names.get("libcudnn_graph.so.9"):
+    if graph := linker.names.get("libcudnn_graph.so.9") or linker.names.get("libcudnn.so.9"):
         _open_parts(linker, graph, _ENGINES, version_of)
 
 

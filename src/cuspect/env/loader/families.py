@@ -65,5 +65,11 @@ def family_of(file_name: str) -> Family | None:
     return FAMILIES[match.lastindex - 1] if match and match.lastindex else None
 
 
+def is_core_library(file_name: str) -> bool:
+    """One of the toolkit's that its users cannot do without."""
+    family = family_of(file_name)
+    return bool(family and family.package and not family.optional)
+
+
 def belongs_to_driver(file_name: str) -> bool:
     return file_name.startswith(("libcuda.so", "libnvidia-"))

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator, Sequence
 
 from cuspect.env.loader.cudnn import VersionOf, use_cudnn
-from cuspect.env.loader.families import DRIVER, MANAGEMENT, family_of
+from cuspect.env.loader.families import DRIVER, MANAGEMENT, family_of, is_core_library
 from cuspect.env.loader.linker import Linker, Loaded
-from cuspect.env.loader.search import Requester
+from cuspect.env.loader.search import LIBRARY_PATH, Requester
 from cuspect.env.loader.torch import import_torch, use_torch
 from cuspect.env.probes.distributions import Distribution
 from cuspect.env.probes.inventory import Inventory
@@ -23,8 +23,7 @@ def play_imports(
     torch: Torch | None,
     version_of: VersionOf,
 ) -> None:
-    if torch:
-        import_torch(linker, torch.path, torch.cuda, inventory.path)
+    followed = torch is not None and import_torch(linker, torch.path, torch.cuda, inventory.path)
     for profile in profiles:
         for pattern in profile.loads:
             for path in _in_first_site(inventory, pattern):
@@ -35,7 +34,7 @@ def play_imports(
     use_torch(linker)
     for profile in profiles:
         _open_by_name(linker, inventory, profile)
-    if not torch and not any(profile.loads or profile.opens for profile in profiles):
+    if not followed and not any(profile.loads or profile.opens for profile in profiles):
         _open_wheels(linker, inventory)
     use_cudnn(linker, version_of)
     _use_nvrtc(linker, version_of)
@@ -66,7 +65,8 @@ def _open_by_name(linker: Linker, inventory: Inventory, profile: Profile) -> Non
             caller = linker.open(callers[0]) if callers else None
             for name in names:
                 opened = _open_for(distribution, name.removesuffix("?"), caller, linker, inventory)
-                if not opened and not name.endswith("?"):
+                # A package with no native code of its own calls none of them.
+                if not opened and not name.endswith("?") and distribution.claims:
                     needed_by = caller.path if caller else package
                     linker.failures.append(
                         LinkFailure("not-found", name, needed_by, package, loaded="first-use")
@@ -99,22 +99,43 @@ def _open_wheels(linker: Linker, inventory: Inventory) -> None:
     """With no framework to say how, open the wheels' top libraries by path, as their users do."""
     files = {path: file for path in wheel_libraries(inventory) if (file := linker.search.files.usable(path))}
     beneath = {name for file in files.values() for name in file.needed}
+    top = [path for path, file in files.items() if file.soname not in beneath]
+    # cuda-pathfinder also opens by path what those need, and does so first.
+    below = [path for path in files if path not in top] if inventory.get("cuda-pathfinder") else []
+    # TensorFlow reaches the wheels through its RUNPATH, which LD_LIBRARY_PATH beats.
+    asks_by_name = inventory.named_like("tensorflow*")
     earlier = len(linker.failures)
-    for path, file in files.items():
-        if file.soname not in (*beneath, *linker.names) and "libcudnn_" not in os.path.basename(path):
-            linker.open(path, why="its wheel's directory")
-    # Those users may well preload what the search cannot find.
+    for path in (*sorted(below, key=lambda path: len(files[path].needed)), *top):
+        name = files[path].soname or os.path.basename(path)
+        if name not in linker.names and not name.startswith("libcudnn_"):
+            found = linker.search.find(name, linker.search.program) if asks_by_name else None
+            linker.open(name if found and found.why == LIBRARY_PATH else path, why="its wheel's directory")
     linker.failures[earlier:] = [
-        failure for failure in linker.failures[earlier:] if failure.kind != "not-found"
+        failure
+        for failure in linker.failures[earlier:]
+        if is_core_library(os.path.basename(failure.needed_by))
+        and (failure.kind != "not-found" or _is_nowhere(failure.soname, inventory))
     ]
 
 
+def _is_nowhere(name: str, inventory: Inventory) -> bool:
+    """Of a library that the search does not find. One that a package holds may well get preloaded."""
+    return is_core_library(name) and not (inventory.holds(name) or any(wheel_libraries(inventory, name)))
+
+
 def _stranded_packages(linker: Linker, inventory: Inventory) -> Iterator[LinkFailure]:
-    """Packages all of whose CUDA extensions need a runtime that is nowhere.
+    """Packages all of whose CUDA extensions need a library that is nowhere.
 
     One that can load is enough, since packages ship builds for several CUDA releases side by side.
     A package that also has extensions without CUDA may never import the others.
     """
+
+    def lacks(extension: Requester) -> str | None:
+        needs = (name for name in extension.file.needed if is_core_library(name))
+        return next(
+            (n for n in needs if not linker.can_find(n, extension) and _is_nowhere(n, inventory)), None
+        )
+
     known = {failure.needed_by for failure in linker.failures}
     for distribution in inventory.distributions:
         extensions = [
@@ -122,18 +143,11 @@ def _stranded_packages(linker: Linker, inventory: Inventory) -> Iterator[LinkFai
             for claim in distribution.claims
             if _is_extension(claim.path) and (file := linker.search.files.usable(claim.path))
         ]
-        needs = [
-            (name, one) for one in extensions for name in one.file.needed if name.startswith("libcudart.so")
-        ]
-        if needs and not any(
-            linker.can_find(name, extension)
-            or extension.path in known
-            or any(wheel_libraries(inventory, name))
-            for name, extension in needs
-        ):
-            name, extension = needs[0]
-            moment: Moment = "import" if len(needs) >= len(extensions) else "never"
-            yield LinkFailure("not-found", name, extension.path, distribution.name, loaded=moment)
+        users = [one for one in extensions if any(map(is_core_library, one.file.needed))]
+        if users and all(one.path not in known and lacks(one) for one in users):
+            moment: Moment = "import" if len(users) == len(extensions) else "never"
+            name = lacks(users[0]) or ""
+            yield LinkFailure("not-found", name, users[0].path, distribution.name, loaded=moment)
 
 
 def _is_extension(path: str) -> bool:

@@ -10,7 +10,7 @@ from cuspect.env.loader.linker import Linker
 from cuspect.env.system import files_matching, read_if_present
 
 _PRELOAD = re.compile(r"""["'](\w+)["'][,:]\s*f?["'](lib[\w-]+\.so[^"']*)["']""")
-_ENTRY_POINTS = ("_C.*so", "lib/libtorch_python.so", "lib/libtorch.so", "lib/libtorch_cuda.so")
+_ENTRY_POINTS = ("_C.*so", *(f"lib/libtorch{part}.so" for part in ("_python", "", "_cuda", "_cpu")))
 _OPENED_LATER = ("libcaffe2_nvrtc.so", "libtorch_cuda_linalg.so")
 
 
@@ -50,15 +50,20 @@ def read_preloading(source: str, cuda: str | None) -> Preloading:
     )
 
 
-def import_torch(linker: Linker, directory: str, cuda: str | None, import_path: Sequence[str]) -> None:
-    source = read_if_present(os.path.join(directory, "__init__.py"))
+def import_torch(linker: Linker, directory: str, cuda: str | None, import_path: Sequence[str]) -> bool:
+    """False if torch's own libraries are not there to follow. Only its preloading is played then."""
+    plan = read_preloading(read_if_present(os.path.join(directory, "__init__.py")), cuda)
+    global_deps = os.path.join(directory, "lib", "libtorch_global_deps.so")
+    entry_points = [path for pattern in _ENTRY_POINTS for path in files_matching(directory, pattern)[:1]]
+    has_libraries = bool(entry_points) or os.path.exists(global_deps)
     shared = bool(linker.search.system.variables.get("TORCH_USE_RTLD_GLOBAL"))
-    if not shared:
-        global_deps = os.path.join(directory, "lib", "libtorch_global_deps.so")
-        _open_global_deps(linker, global_deps, read_preloading(source, cuda), import_path)
-    entry_points = (path for pattern in _ENTRY_POINTS for path in files_matching(directory, pattern))
-    if entry_point := next(entry_points, None):
-        linker.open(entry_point, shared=shared)
+    if not shared and has_libraries:
+        _open_global_deps(linker, global_deps, plan, import_path)
+    elif not shared:
+        _preload(linker, plan.eager, plan, import_path, skips_absent=True)
+    for path in entry_points:
+        linker.open(path, shared=shared)
+    return has_libraries
 
 
 def use_torch(linker: Linker) -> None:

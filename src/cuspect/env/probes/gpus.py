@@ -9,7 +9,7 @@ from typing import NamedTuple
 from cuspect.arch.gpus import parse_gpu
 from cuspect.env.guard import ProbeError
 from cuspect.env.releases import cuda_release
-from cuspect.env.report import Device, DriverState, GpuOrder
+from cuspect.env.report import Device, DriverState, GpuOrder, ProbeFailure
 from cuspect.env.system import System, bundled_text, read_if_present
 from cuspect.errors import UsageError
 
@@ -41,7 +41,7 @@ class HardwareProbes:
 
     def __init__(self, system: System) -> None:
         self._system = system
-        self._cuda = system.guard.start("CUDA driver", lambda: _ask_cuda(system))
+        self._cuda = system.guard.start("CUDA driver", lambda: _ask_cuda(system), system.guard.seconds + 1)
         self._smi = system.guard.start("nvidia-smi", lambda: _ask_smi(system))
         self._kernel = system.guard.start("kernel module", lambda: _ask_kernel(system))
 
@@ -59,11 +59,23 @@ class HardwareProbes:
 
 def _ask_cuda(system: System) -> Answer:
     script = bundled_text("children/ask_driver.py")
-    printed = system.run(sys.executable, "-I", "-S", "-B", "-c", script).checked("the call into libcuda")
+    seconds = system.guard.seconds
+    output = system.run(sys.executable, "-I", "-S", "-B", "-u", "-c", script, seconds=seconds)
+    printed = output.text
+    if output.status != 0:  # The version comes before cuInit, which is what hangs.
+        late = f"no answer within {seconds:g} s"
+        reason = late if output.status is None else f"the call into libcuda {output.ending}"
+        system.guard.failures.add(ProbeFailure("CUDA driver", reason))
     facts = {key: int(value) for key, value in re.findall(r"^(version|init) (\d+)$", printed, re.MULTILINE)}
     rows = re.findall(r"^gpu (\d+) (\d+) (\d+) (\d+) (.*)$", printed, re.MULTILINE)
     gpus = tuple(
-        Device(number, name, f"{major}.{minor}", int(multiprocessors), int(memory))
+        Device(
+            number,
+            name,
+            f"{major}.{minor}" if int(major) else _capability_of(name),
+            int(multiprocessors) or None,
+            int(memory) or None,
+        )
         for number, (major, minor, multiprocessors, memory, name) in enumerate(rows)
     )
     version = facts.get("version")

@@ -28,7 +28,9 @@ def probe_host(system: System) -> Host:
         machine=platform.machine(),
         libc=libc,
         container=_container(system),
-        wsl="microsoft" in system.read("/proc/version").lower() or system.exists("/usr/lib/wsl/lib"),
+        wsl="WSL_DISTRO_NAME" in system.variables
+        or "microsoft" in system.read("/proc/version").lower()
+        or system.exists("/usr/lib/wsl/lib"),
     )
 
 

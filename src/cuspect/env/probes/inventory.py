@@ -53,6 +53,9 @@ class Inventory:
         """The name of a package that lists the file, whatever is in it now."""
         return next((distribution.name for distribution, _ in self._claims_on(path)), None)
 
+    def holds(self, file_name: str) -> bool:
+        return any(os.path.exists(claim.path) for _, claim in self._claims.get(file_name, ()))
+
     def _claims_on(self, path: str) -> list[tuple[Distribution, Claim]]:
         names = dict.fromkeys(os.path.basename(place) for place in (path, os.path.realpath(path)))
         return [entry for name in names for entry in self._claims.get(name, ()) if _same(entry[1].path, path)]
@@ -89,13 +92,15 @@ def find_overwrites(distributions: Iterable[Distribution]) -> tuple[Overwrite, .
     disputes = defaultdict(list)
     for path, claims in sorted(by_path.items()):
         names = tuple(sorted({distribution.name for distribution, _ in claims}))
-        if len(names) > 1 and _differ([claim for _, claim in claims]) and os.path.exists(path):
+        described = all(claim.size is not None or claim.digest for _, claim in claims)
+        harmless = described and not _differ([claim for _, claim in claims])
+        if len(names) > 1 and not harmless and os.path.exists(path):
             disputes[names].append(path)
     overwrites = []
     for names, paths in sorted(disputes.items()):
         # One install wrote them all. Sizes tell most apart, and hashing takes a second for each.
         telling = min(paths, key=lambda path: (_same_sizes(by_path[path]), os.path.getsize(path)))
-        owner = _owner_of_bytes(by_path[telling])
+        owner = _owner_of_bytes([entry for entry in by_path[telling] if entry[1].size or entry[1].digest])
         overwrites.append(Overwrite(names, tuple(paths), owner.name if owner else None))
     return tuple(overwrites)
 

@@ -113,7 +113,7 @@ class _Survey(NamedTuple):
                 return None, f"needed by {os.path.basename(failure.needed_by)}", failure.loaded
         found = self.linker.search.find(name, self.linker.search.program)
         if found and found.file:
-            return found.path, f"a request by name would get it from {found.why}", "never"
+            return found.path, found.why, "never"
         return None, "outside the loader's search", "never"
 
     def explain(self, failure: LinkFailure) -> LinkFailure:

@@ -25,6 +25,11 @@ def probe_torch(inventory: Inventory) -> Torch | None:
     if version is None:
         return None
     backends = {"hip": "ROCm", "xpu": "XPU"}
+    cuda = python_constant(version_file, "cuda")
+    other_backend = next((name for key, name in backends.items() if python_constant(version_file, key)), None)
+    if not os.path.isfile(version_file) and "+cpu" not in version:
+        tag = re.search(r"\+cu(\d+)(\d)", version)
+        cuda, other_backend = (f"{tag[1]}.{tag[2]}", None) if tag else (None, "an unknown backend")
     files = SharedObjects()
     core_path = os.path.join(directory, "lib", "libc10.so")
     # conda keeps the libraries in its own lib, and links only some of them into the package.
@@ -39,10 +44,8 @@ def probe_torch(inventory: Inventory) -> Torch | None:
     return Torch(
         version=version,
         path=directory,
-        cuda=python_constant(version_file, "cuda"),
-        other_backend=next(
-            (name for key, name in backends.items() if python_constant(version_file, key)), None
-        ),
+        cuda=cuda,
+        other_backend=other_backend,
         cxx11_abi=_has_cxx11_abi(core.tables.exports) if core else None,
         targets=tuple(((bindings and bindings.tables.search_constants(_TARGET_LIST)) or "").split()),
         cudnn=next((pin[1] for pin in cudnn_pins if pin), None),
