@@ -5,16 +5,20 @@ To know that nothing is wrong, the headers and one container with kernels are en
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Literal
 
 from cuspect.arch.drivers import Driver
 from cuspect.arch.gpus import Gpu
+from cuspect.arch.versions import Version
 from cuspect.binary import elf
 from cuspect.binary.containers import find_containers
 from cuspect.binary.contents import open_container
-from cuspect.binary.fatbin import Entry
+from cuspect.binary.fatbin import Entry, Image
 from cuspect.binary.payloads import Payloads
 from cuspect.binary.source import Source, open_source
+from cuspect.binary.units import Unit
+from cuspect.check.serving import Service, serve
 from cuspect.errors import InputError
 
 
@@ -35,24 +39,22 @@ def screen(path: str, gpus: Sequence[Gpu], driver: Driver | None) -> Literal["no
 
 def _runs(source: Source, containers: Sequence[Sequence[Entry]], gpu: Gpu, driver: Driver | None) -> bool:
     """Some kernel has code that the driver can use, and no container has only code that it cannot."""
-    cuda = driver.cuda if driver else None
-    images = {entry.image for entries in containers for entry in entries}
-    fitting = {image for image in images if image.target.runs_on(gpu.capability, cuda)}
-    usable = {
-        image
-        for image in fitting
-        if not image.grouped and not (image.isa and driver and image.isa > driver.ptx_isa)
-    }
-    candidates = []
+
+    @cache
+    def service(images: frozenset[Image], toolkit: Version | None = None) -> Service:
+        return serve(Unit(images, "", (), toolkit, False), gpu.capability, driver, in_loadable_file=True)
+
+    candidates: list[Entry] = []
     for entries in containers:
-        own = [entry for entry in entries if entry.image in usable]
-        if not own and any(entry.image in fitting for entry in entries):
+        found = service(frozenset(entry.image for entry in entries))
+        if found.how == "blocked":
             return False
-        candidates += own
+        candidates += (entry for entry in entries if found.is_served and entry.image == found.image)
     payloads = Payloads()
     for entry in sorted(candidates, key=lambda entry: entry.size):
         contents = open_container(payloads, source, [entry])
         if contents.kernels:
-            toolkit = contents.maker.toolkit if contents.maker else None
-            return not (toolkit and cuda and toolkit.major > cuda.major)
+            return service(
+                frozenset([entry.image]), contents.maker.toolkit if contents.maker else None
+            ).is_served
     return False
