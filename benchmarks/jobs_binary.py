@@ -29,7 +29,7 @@ def jobs(inputs, scratch):
             yield _job(command, f"{count:,} containers", many)
     for packages in inputs.glob("torch-env/lib/*/site-packages"):
         yield from _torch_jobs(packages, inputs)
-    for label, pattern, speedup in (("torch", "torch-*", 8), ("CuPy", "cupy*", 2), ("cuDNN", "*cudnn*", 2)):
+    for label, pattern, speedup in (("torch", "torch-*", 8), ("CuPy", "cupy*", 2)):
         for wheel in (inputs / "corpus").glob(pattern):
             peer = Peer(
                 "unzip, then cuobjdump", ["sh", "-c", UNZIP_FIRST, scratch / "unzipped", wheel], speedup

@@ -150,6 +150,10 @@ def test_lto_before_its_link_and_unknown_kinds_are_unknown(cuda, tmp_path):
     assert verdict(saved(tmp_path / "k.fatbin", data), "H100")[0].verdict == "unknown"
 
 
+def test_linked_lto_is_described_by_its_link(cuda):
+    assert "Built for sm_80, lto_80." in verdict(cuda.h100_case(72), "H100")[1]["no-kernel-image"].message
+
+
 def test_tile_ir_alone_is_unknown(cuda):
     path = cuda.compile("ptx100 --enable-tile -std=c++20", source="__tile_global__ void tiled() {}")
     assert verdict(path, "B200")[0].verdict == "unknown"

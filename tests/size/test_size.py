@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from cuspect import UsageError, exit_status, measure_size
 from cuspect.size.growth import parse_limit
 from tests.binary.reading import saved, tarred, zipped
-from tests.support import CUOBJDUMP, cuspect, run, third_party
+from tests.support import CUOBJDUMP, cuspect, cuspect_json, run, third_party
 
 
 def tiles(*widths):
@@ -116,6 +116,14 @@ def test_what_grew(wheels):
     assert [change.name for change in changes if change.of == "family"] == ["demo::tile"]
     assert [change.name for change in changes if not change.before] == ["void demo::tile<32>(float*)"]
     assert measure_size(wheels[0], baseline=wheels[0]).growth.changes == ()
+
+
+def test_the_command_gives_the_same_figures_as_json(wheels):
+    document = cuspect_json("size", wheels[1], "--baseline", wheels[0])
+    assert (document["disk"], document["growth"]["baseline_disk"]) == tuple(
+        wheel.stat().st_size for wheel in reversed(wheels)
+    )
+    assert "void demo::tile<32>(float*)" in [kernel["name"] for kernel in document["kernels"]]
 
 
 def test_gates(wheels):

@@ -11,7 +11,7 @@ from cuspect.binary.scan import Paths, Progress, as_paths, scan
 from cuspect.binary.units import DeviceCode, UnitFinder
 from cuspect.check.building import Request, build_findings, stands_for
 from cuspect.check.excuses import excuse
-from cuspect.check.phrases import spelled, targets_of
+from cuspect.check.phrases import linked_targets_of, spelled, targets_of
 from cuspect.check.results import (
     BEST_TO_WORST,
     Category,
@@ -125,8 +125,7 @@ def _unwitnessed(codes: Sequence[DeviceCode], request: Request) -> Iterator[Find
 
 
 def _file(code: DeviceCode, verdicts: Sequence[GpuVerdict]) -> CheckedFile:
-    links = {link for unit in code.units for link in unit.links}
-    targets = targets_of((*code.units, *links, *code.evidence))
+    targets = linked_targets_of((*code.units, *code.evidence))
     return CheckedFile(code.binary.path, code.binary.format, targets, not code.units, tuple(verdicts))
 
 

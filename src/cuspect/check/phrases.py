@@ -20,6 +20,11 @@ def targets_of(units: Iterable[Unit]) -> tuple[Target, ...]:
     return in_order({image.target for unit in units for image in unit.images})
 
 
+def linked_targets_of(units: Sequence[Unit]) -> tuple[Target, ...]:
+    """The units' own targets, and those of their device links."""
+    return targets_of({*units, *(link for unit in units for link in unit.links)})
+
+
 def in_order(targets: Iterable[Target]) -> tuple[Target, ...]:
     return tuple(sorted(targets, key=lambda target: (_KIND_ORDER.index(target.kind), target)))
 
@@ -37,7 +42,7 @@ def name_units(units: Sequence[Unit]) -> str:
 
 def _name(unit: Unit) -> str:
     if not unit.kernels:
-        return unit.name or "a unit with no readable kernel name"
+        return unit.name or f"a unit of {spelled(targets_of([unit]))} with no readable kernel name"
     kernel = f"kernel {short_name(unit.kernels[0])[:_LONGEST_NAME]}"
     return f"{unit.name} ({kernel})" if unit.name else kernel
 

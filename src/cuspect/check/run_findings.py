@@ -6,7 +6,15 @@ from cuspect.arch.coverage import first_driver
 from cuspect.arch.drivers import Driver, driver_of_branch, known_drivers
 from cuspect.arch.gpus import Gpu
 from cuspect.binary.units import Unit
-from cuspect.check.phrases import build_fix, name_units, share, spelled, targets_of, toolkit_behind
+from cuspect.check.phrases import (
+    build_fix,
+    linked_targets_of,
+    name_units,
+    share,
+    spelled,
+    targets_of,
+    toolkit_behind,
+)
 from cuspect.check.running import Outcome, Served
 from cuspect.findings import Finding
 
@@ -81,9 +89,11 @@ def driver_findings(driver: Driver | None) -> Iterator[Finding]:
 def _missing(outcome: Outcome, units: list[Unit], strict: bool) -> Finding:
     gpu = outcome.gpu
     relinked = units[0].relocatable and outcome.code.binary.is_loadable
+    # LTO IR alone would not tell which GPUs the link was for.
+    built = targets_of(units) if any(unit.kernels for unit in units) else linked_targets_of(units)
     message = (
         f"Nothing for {gpu.label} in {share(len(units), len(outcome.services))}: {name_units(units)}. "
-        f"Built for {spelled(targets_of(units))}.{_trap(gpu, units)} "
+        f"Built for {spelled(built)}.{_trap(gpu, units)} "
         f"A launch fails with {_NO_SYMBOL if relinked else _NO_IMAGE}."
     )
     if len(units) + len(outcome.units("blocked")) == len(outcome.services):
