@@ -78,8 +78,7 @@ def test_two_commands_are_never_quoted_as_one(issue, kind):
     finding = Finding(CODE, "error", "Two wheels clash.", "pip uninstall -y a\npip install b")
     issue(bug(REPORT._replace(findings=(finding,)), kind))
     quoted = [line for line in triage_issue(dry_run=True).reply.split("\n") if line.startswith("fix: ")]
-    assert quoted in ([], ["fix: pip uninstall -y a", "fix: pip install b"])
-    assert quoted or kind == "text"
+    assert quoted == ["fix: pip uninstall -y a", "fix: pip install b"]
 
 
 def test_a_missing_report_is_asked_for_until_it_comes(github, issue):

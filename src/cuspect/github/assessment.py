@@ -53,8 +53,6 @@ def assess(issue: Issue, forms: Iterable[Form]) -> Assessment:
     # A second report, say of a machine that works, must not displace the one that the form asked for.
     report = _first_report([*(answer.text for answer in answers if answer.label in report_labels), body])
     problems = [finding for finding in (report.findings if report else ()) if finding.severity != "note"]
-    if report and report.pasted:
-        problems = [_with_intact_fix(finding, body) for finding in problems]
     diagnoses = sort_findings(finding for finding in problems if finding.code in explanations())
     labels = [diagnosis_label(finding.code) for finding in diagnoses]
     if report:
@@ -96,11 +94,6 @@ def _first_report(texts: Iterable[str]) -> EnvReport | None:
         with suppress(InputError):
             return parse_report(text)
     return None
-
-
-def _with_intact_fix(finding: Finding, body: str) -> Finding:
-    """Pasted text is read without its line breaks, and two commands joined would be a wrong one."""
-    return finding if all(line in body for line in finding.fix.split("\n")) else finding._replace(fix="")
 
 
 def _capabilities(report: EnvReport) -> Iterator[Capability]:
