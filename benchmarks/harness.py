@@ -45,7 +45,7 @@ class Timing(NamedTuple):
     megabytes: float
 
 
-def measure(command: Command, directory: Path | None = None, budget_seconds: float = 5) -> Timing:
+def measure(command: Command, directory: Path | None = None, budget_seconds: float = 3) -> Timing:
     """Median wall time of up to 25 runs, after a run that warms the cache and samples memory."""
     warm_up = _run(command, directory, sample_memory=True)
     runs = max(1, min(25, int(budget_seconds / warm_up.seconds)))

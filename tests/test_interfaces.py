@@ -66,6 +66,11 @@ def test_bad_usage(words):
     assert (done.returncode, done.stdout) == (2, "")
 
 
+def test_paths_may_follow_options(cuda):
+    done = cuspect("check", cuda.h100_case(3), "--gpu", "H100", cuda.h100_case(4))
+    assert "2 files served natively" in done.stdout
+
+
 @pytest.mark.parametrize(
     ("line", "expected"),
     [("tr", "trace"), ("trace rep", "report"), ("check --requ", "--require-ptx"), ("ls READ", "README.md")],

@@ -48,12 +48,21 @@ def _run(words: list[str]) -> int:
             # Building only this command's parser keeps start-up short.
             parser = argparse.ArgumentParser(prog=f"cuspect {name}", description=COMMANDS[name])
             _configure(parser, name)
-            arguments = parser.parse_args(words[length:])
+            arguments = _parse(parser, words[length:])
             break
     else:
         arguments = build_parser(with_options=False).parse_args(words)
     status: int = arguments.run(arguments)
     return status
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """Paths may follow options, except where the rest of the line is another program's."""
+    arguments, rest = parser.parse_known_args(words)
+    if not rest:
+        return arguments
+    is_plain = "--" not in words and not any(word.startswith("-") for word in rest)
+    return parser.parse_intermixed_args(words) if is_plain else parser.parse_args(words)
 
 
 def build_parser(with_options: bool = True) -> argparse.ArgumentParser:
