@@ -37,7 +37,7 @@ def jobs(inputs: Path, scratch: Path) -> Iterator[Job]:
     ):
         directory = write_traces(scratch / name, iter(traces))
         peers = [Peer("json.load", (sys.executable, "-c", _LOAD_ALL, directory), 1 if has_targets else None)]
-        if ctadvisor.exists():
+        if ctadvisor.exists() and name != "2 GB":  # there it would take a third of this area's time
             command = (
                 ctadvisor,
                 "--thread-number",
