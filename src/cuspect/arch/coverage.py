@@ -1,6 +1,7 @@
 """Which GPUs a set of images serves, and from which driver on."""
 
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Literal, NamedTuple
 
 from cuspect.arch.drivers import known_drivers, oldest_driver_for_machine_code, oldest_driver_for_ptx
@@ -61,6 +62,7 @@ def number_in(toolkit: Toolkit, gpu: Capability) -> Capability | None:
     return next(numbers, gpu if toolkit.builds(Target("sass", gpu)) else None)
 
 
+@cache
 def first_driver(gpu: Capability) -> int | None:
     """The branch that came with the GPU's first toolkit. None when that is outside the table."""
     toolkits = toolkits_for(gpu)

@@ -1,5 +1,6 @@
 """Will it run? The verdict for one file on one GPU."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from cuspect.arch.coverage import first_driver
@@ -10,6 +11,9 @@ from cuspect.check.results import GpuVerdict, Verdict
 from cuspect.check.serving import Service, serve
 
 Served = tuple[Unit, Service]
+
+# Thousands of units and files differ only in their names.
+_serve_once = lru_cache(maxsize=4096)(serve)
 
 
 class Outcome(NamedTuple):
@@ -41,14 +45,9 @@ class Outcome(NamedTuple):
 
 
 def run_on(code: DeviceCode, gpu: Gpu, driver: Driver | None) -> Outcome:
-    # Thousands of units share a few sets of images.
-    answers: dict[tuple[object, ...], Service] = {}
-
     def judged(units: tuple[Unit, ...]) -> list[Served]:
-        for unit in units:
-            if (key := _signature(unit)) not in answers:
-                answers[key] = serve(unit, gpu.capability, driver, code.binary.is_loadable)
-        return [(unit, answers[_signature(unit)]) for unit in units]
+        loadable = code.binary.is_loadable
+        return [(unit, _serve_once(_nameless(unit), gpu.capability, driver, loadable)) for unit in units]
 
     services = judged(code.units)
     if any(service.is_served for _, service in services):
@@ -60,5 +59,5 @@ def run_on(code: DeviceCode, gpu: Gpu, driver: Driver | None) -> Outcome:
     return Outcome(code, gpu, services)
 
 
-def _signature(unit: Unit) -> tuple[object, ...]:
-    return unit.images, unit.toolkit, unit.relocatable, unit.links
+def _nameless(unit: Unit) -> Unit:
+    return Unit(unit.images, "", (), unit.toolkit, unit.relocatable, unit.links)
