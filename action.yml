@@ -34,7 +34,7 @@ runs:
         venv="$RUNNER_TEMP/cuspect-action"
         if [ ! -x "$venv/bin/cuspect" ]; then
           "$PYTHON" -I -m venv "$venv"
-          "$venv/bin/pip" install --quiet "${GITHUB_ACTION_PATH}[github]"
+          "$venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
         fi
         echo "command=$venv/bin/cuspect" >> "$GITHUB_OUTPUT"
     - name: Run cuspect

@@ -7,7 +7,7 @@ on:
 permissions: {}
 
 env:
-  CUSPECT_REQUIREMENT: ".[github]"
+  CUSPECT_REQUIREMENT: "."
 
 concurrency:
   group: ${{ github.workflow }}-${{ github.event.issue.number }}

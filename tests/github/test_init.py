@@ -98,7 +98,7 @@ def test_settings_reach_the_files_as_they_were_typed(tmp_path):
     assert init_repository().findings == ()
     assert 'mytool env "a: b" #c' in fields(tmp_path / BUG)["environment"]["attributes"]["description"]
     workflow = yaml.safe_load((tmp_path / ".github/workflows/cuspect-check.yml").read_text())
-    assert workflow["env"] == {"CUSPECT_REQUIREMENT": "./third party/cuspect[github]"}
+    assert workflow["env"] == {"CUSPECT_REQUIREMENT": "./third party/cuspect"}
     assert workflow["jobs"]["check"]["runs-on"] == "gpu: large"
     setup, build, check = [step["run"] for step in workflow["jobs"]["check"]["steps"] if "run" in step][1:]
     assert (setup, build) == ("module load cuda\n", "a\n  b\n")

@@ -52,10 +52,8 @@ class Repository:
         name = name or os.environ.get("GITHUB_REPOSITORY", "")
         if not re.fullmatch(r"[\w-]+/(?!\.\.?$)[\w.-]+", name, re.ASCII):
             raise UsageError("set GITHUB_REPOSITORY to the repository's OWNER/NAME")
-        try:
-            import github
-        except ImportError as error:
-            raise UsageError("talking to GitHub needs the 'github' extra: pip install PyGithub") from error
+        import github
+
         self._root = f"/repos/{name}"
         self._requester = github.Github(
             base_url=address,

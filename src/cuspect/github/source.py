@@ -51,8 +51,8 @@ def is_address(source: str) -> bool:
 
 
 def requirement(source: str) -> str:
-    """What pip takes to install cuspect with its `github` extra."""
-    return f"cuspect[github] @ {source}" if is_address(source) else f"{source}[github]"
+    """What pip takes to install cuspect."""
+    return f"cuspect @ {source}" if is_address(source) else source
 
 
 def _address(text: str) -> SplitResult | None:
