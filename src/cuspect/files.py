@@ -1,12 +1,19 @@
-"""Reading the text files that users write: settings, slices, forms and reports."""
+"""The paths that users name, and the text files that they write: settings, slices, forms and reports."""
 
 import os
+from collections.abc import Iterable
 
 from cuspect.errors import InputError, LimitError
 
 StrPath = str | os.PathLike[str]
+Paths = StrPath | Iterable[StrPath]
 
 MAX_TEXT_BYTES = 16 << 20
+
+
+def as_paths(paths: Paths) -> list[str]:
+    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
+    return [os.fspath(path) for path in listed]
 
 
 def read_text(path: StrPath, limit: int = MAX_TEXT_BYTES) -> str:

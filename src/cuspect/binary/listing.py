@@ -9,8 +9,9 @@ from cuspect.binary.containers import Container, Origin
 from cuspect.binary.fatbin import Entry
 from cuspect.binary.formats import Format
 from cuspect.binary.reader import Binary
-from cuspect.binary.scan import Paths, Progress, scan
+from cuspect.binary.scan import Progress, scan
 from cuspect.binary.source import Source
+from cuspect.files import Paths
 from cuspect.findings import Finding, sort_findings
 
 

@@ -1,7 +1,6 @@
 """Scans paths for device code, on every core when there is enough to read."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -11,13 +10,12 @@ from cuspect.binary.reader import Reader, Summary, Visitor
 from cuspect.binary.source import open_source
 from cuspect.binary.walk import File, walk
 from cuspect.errors import InputError
-from cuspect.files import StrPath
+from cuspect.files import Paths, as_paths
 from cuspect.findings import Finding
 
 if TYPE_CHECKING:
     from zipfile import ZipInfo
 
-Paths = StrPath | Iterable[StrPath]
 Progress = Callable[[str], None]
 T = TypeVar("T")
 
@@ -32,12 +30,6 @@ class _Task(NamedTuple):
     file: File
     cost: int
     members: "list[ZipInfo] | None" = None
-
-
-def as_paths(paths: Paths) -> list[str]:
-    return (
-        [os.fspath(paths)] if isinstance(paths, (str, os.PathLike)) else [os.fspath(path) for path in paths]
-    )
 
 
 def scan(

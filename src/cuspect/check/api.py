@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from cuspect.arch.drivers import Driver, parse_driver
 from cuspect.arch.gpus import Gpu, gpus_in_use_today, parse_gpu
 from cuspect.arch.lists import parse_target_list
-from cuspect.binary.scan import Paths, Progress, as_paths, scan
+from cuspect.binary.scan import Progress, scan
 from cuspect.binary.units import DeviceCode, UnitFinder
 from cuspect.check.building import Request, build_findings, stands_for
 from cuspect.check.excuses import excuse
@@ -23,6 +23,7 @@ from cuspect.check.results import (
 )
 from cuspect.check.run_findings import driver_findings, file_findings, gpu_findings
 from cuspect.check.running import run_on
+from cuspect.files import Paths, as_paths
 from cuspect.findings import Finding, sort_findings
 
 _CATEGORIES: dict[CategoryName, tuple[str, ...]] = {

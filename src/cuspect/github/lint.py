@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from cuspect.errors import InputError, LimitError
-from cuspect.files import StrPath
+from cuspect.files import Paths, as_paths
 from cuspect.findings import Finding, sort_findings
 from cuspect.github.form_rules import form_rules
 from cuspect.github.form_shape import config_shape, fault, form_shape, quoted
@@ -31,16 +31,14 @@ class FormLint(NamedTuple):
     findings: tuple[Finding, ...]
 
 
-def lint_forms(
-    paths: StrPath | Iterable[StrPath] = os.curdir, *, labels: Collection[str] | None = None
-) -> FormLint:
+def lint_forms(paths: Paths = os.curdir, *, labels: Collection[str] | None = None) -> FormLint:
     """Check the issue forms in `paths`: repositories, directories of forms, or single files.
 
     With `labels`, the names of the repository's labels, a form that asks for another is reported too.
     """
     files: dict[Path, None] = {}
     findings: list[Finding] = []
-    for path in map(Path, [paths] if isinstance(paths, (str, os.PathLike)) else paths):
+    for path in map(Path, as_paths(paths)):
         try:
             found, misplaced = _discover(path)
         except (OSError, InputError) as error:

@@ -14,7 +14,7 @@ from cuspect.arch.entries import TargetList
 from cuspect.arch.review import review
 from cuspect.arch.targets import Target
 from cuspect.errors import LimitError, UsageError
-from cuspect.files import StrPath, read_text
+from cuspect.files import Paths, StrPath, as_paths, read_text
 from cuspect.findings import Finding, sort_findings
 from cuspect.lint.judge import Judge, Standard
 from cuspect.lint.scan import Scanner
@@ -48,7 +48,7 @@ class LintReport(NamedTuple):
 
 
 def lint_target_lists(
-    paths: Iterable[StrPath] | StrPath = (),
+    paths: Paths = (),
     *,
     toolkit: str | None = None,
     exclude: Iterable[str] = (),
@@ -61,9 +61,7 @@ def lint_target_lists(
     `exclude` takes globs. With `strict`, warnings count as errors. Settings are looked for at and above
     the paths; their `arch` is the list that the others must agree with.
     """
-    roots = [os.fspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)] or [
-        os.curdir
-    ]
+    roots = as_paths(paths) or [os.curdir]
     project = load_settings(settings, start=os.path.commonpath([os.path.abspath(root) for root in roots]))
     table = project.table("lint", LintTable)
     chosen = choose_toolkit(toolkit, project)

@@ -1,8 +1,9 @@
 """`measure_size`: where the bytes of a binary, wheel or tree go."""
 
-from cuspect.binary.scan import Paths, Progress, as_paths, scan
+from cuspect.binary.scan import Progress, scan
 from cuspect.binary.walk import File, walk
 from cuspect.errors import UsageError
+from cuspect.files import Paths, as_paths
 from cuspect.findings import sort_findings
 from cuspect.size.accounts import add_up
 from cuspect.size.growth import compare, gate, parse_limit

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cuspect.errors import InputError, UsageError
-from cuspect.files import StrPath
+from cuspect.files import Paths, StrPath
 from cuspect.findings import Finding, sort_findings
 from cuspect.trace.analysis import ProgressCallback, Wanted, require_positive, spread
 from cuspect.trace.compare import messages
@@ -20,7 +20,7 @@ from cuspect.trace.ledger import Ledger
 from cuspect.trace.numbering import Flags, Numbers
 from cuspect.trace.profile import COLUMNS, COUNT, TOTAL_TIME, TOTAL_WORK, Profile
 from cuspect.trace.read.batch import Facts, compiler_names
-from cuspect.trace.read.sources import Paths, as_list, find_sources, no_traces
+from cuspect.trace.read.sources import as_list, find_sources, no_traces
 from cuspect.trace.slices.files import Side, write_slices
 from cuspect.trace.slices.spec import SliceOptions, Slices, compile_scope, load_slices
 from cuspect.trace.slices.tables import SliceTables, open_tables, slice_findings

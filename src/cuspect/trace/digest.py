@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuspect.errors import UsageError
-from cuspect.files import StrPath
+from cuspect.files import Paths, StrPath
 from cuspect.findings import Finding, sort_findings
 from cuspect.trace.analysis import ProgressCallback, spread
 from cuspect.trace.events import HEADERS
@@ -22,7 +22,6 @@ from cuspect.trace.read.archive import (
     write_archive,
 )
 from cuspect.trace.read.sources import (
-    Paths,
     Source,
     as_list,
     file_source,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuspect.errors import InputError, UsageError
-from cuspect.files import StrPath
+from cuspect.files import Paths, StrPath
 from cuspect.findings import Finding, sort_findings
 from cuspect.trace.analysis import ProgressCallback, Wanted, analyse, require_positive, spread
 from cuspect.trace.chains import Calls, Explainer, Lead, Names, TreeBuilder
@@ -16,7 +16,7 @@ from cuspect.trace.ledger import Ledger
 from cuspect.trace.perfetto import draft_directory
 from cuspect.trace.profile import COLUMNS, COUNT, OWN_TIME, TOTAL_TIME, Profile
 from cuspect.trace.read.batch import Facts, compiler_names
-from cuspect.trace.read.sources import Paths, Source, as_list, find_sources, no_traces
+from cuspect.trace.read.sources import Source, as_list, find_sources, no_traces
 from cuspect.trace.results import Cost, PhaseTime, TraceReport, UnitCost
 from cuspect.trace.slices.files import Side, write_slices, write_unit_summary
 from cuspect.trace.slices.rows import UnitRows, unit_rows

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cuspect.errors import InputError, UsageError
-from cuspect.files import StrPath
+from cuspect.files import Paths, StrPath, as_paths
 from cuspect.findings import Finding
 from cuspect.trace.read.archive import is_digest, read_index
 from cuspect.trace.read.batch import Facts
 from cuspect.trace.record.sidecar import SIDECAR_SUFFIX, may_be_trace
-
-Paths = StrPath | Sequence[StrPath]
 
 PERFETTO_SUFFIX = ".perfetto.json"
 
@@ -37,8 +35,7 @@ class Source(NamedTuple):
 
 
 def as_list(paths: Paths) -> list[str]:
-    listed = [paths] if isinstance(paths, (str, os.PathLike)) else paths
-    distinct = {os.path.realpath(path): os.fspath(path) for path in listed}
+    distinct = {os.path.realpath(path): path for path in as_paths(paths)}
     if not distinct:
         raise UsageError("name at least one directory of traces, trace file or digest")
     return list(distinct.values())
