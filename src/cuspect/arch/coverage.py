@@ -4,7 +4,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Literal, NamedTuple
 
-from cuspect.arch.drivers import known_drivers, oldest_driver_for_machine_code, oldest_driver_for_ptx
+from cuspect.arch.drivers import (
+    oldest_driver_for_machine_code,
+    oldest_driver_for_ptx,
+    oldest_driver_matching,
+)
 from cuspect.arch.gpus import Gpu
 from cuspect.arch.syntax.base import Dialect
 from cuspect.arch.targets import Capability, Target
@@ -40,7 +44,7 @@ def cover(images: Iterable[Target], gpu: Gpu, toolkit: Toolkit) -> Coverage:
         floor = oldest_driver_for_machine_code(toolkit.version).branch
     else:
         floor = oldest_driver_for_ptx(toolkit.ptx_isa).branch
-    first_to_run = next(driver for driver in known_drivers() if image.runs_on(gpu.capability, driver.cuda))
+    first_to_run = oldest_driver_matching(image, gpu.capability)
     oldest = max(floor, first_to_run.branch, first_driver(gpu.capability) or 0)
     return Coverage(gpu.capability, gpu.name, "native" if image.kind == "sass" else "jit", image, oldest)
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cuspect.arch import catalogue
+from cuspect.arch.targets import Capability, Target
 from cuspect.arch.versions import Version
 from cuspect.errors import UsageError
 
@@ -67,6 +68,11 @@ def oldest_driver_for_ptx(isa: Version) -> Driver:
     newest = known_drivers()[-1]
     beyond = Driver(newest.branch + 1, newest.cuda, isa, known=False)
     return next((driver for driver in known_drivers() if driver.ptx_isa >= isa), beyond)
+
+
+def oldest_driver_matching(target: Target, gpu: Capability) -> Driver:
+    """For a target that suits the GPU. Later than the oldest only where a Jetson joined its major."""
+    return next(driver for driver in known_drivers() if target.runs_on(gpu, driver.cuda))
 
 
 def oldest_driver_for_machine_code(cuda: Version) -> Driver:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cuspect.arch.coverage import first_driver
-from cuspect.arch.drivers import Driver, driver_of_branch, known_drivers
+from cuspect.arch.drivers import Driver, driver_of_branch, known_drivers, oldest_driver_matching
 from cuspect.arch.gpus import Gpu
 from cuspect.binary.units import Unit
 from cuspect.check.phrases import (
@@ -106,7 +106,7 @@ def _trap(gpu: Gpu, units: list[Unit]) -> str:
     newest = known_drivers()[-1].cuda
     for target in reversed(targets_of(units)):
         if target.runs_on(gpu.capability, newest):
-            joined = next(known for known in known_drivers() if target.runs_on(gpu.capability, known.cuda))
+            joined = oldest_driver_matching(target, gpu.capability)
             return f" This Jetson shares machine code with {target} only from CUDA {joined.cuda} on."
         if target.kind == "ptx" and target._replace(suffix="").runs_on(gpu.capability):
             return f" Unlike {target._replace(suffix='')}, {target} is no fallback for later GPUs."

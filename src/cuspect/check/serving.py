@@ -10,6 +10,7 @@ from cuspect.arch.drivers import (
     known_drivers,
     oldest_driver_for_machine_code,
     oldest_driver_for_ptx,
+    oldest_driver_matching,
 )
 from cuspect.arch.targets import Capability
 from cuspect.arch.versions import Version
@@ -78,8 +79,7 @@ def _needs(
     """In the order in which a driver meets them."""
     oldest = known_drivers()[0]
     if not image.isa:
-        # Later than the oldest only where a Jetson joined its major.
-        yield next(driver for driver in known_drivers() if image.target.runs_on(gpu, driver.cuda)), "toolkit"
+        yield oldest_driver_matching(image.target, gpu), "toolkit"
         if unit.toolkit:
             yield oldest_driver_for_machine_code(unit.toolkit), "toolkit"
     if image.grouped:
