@@ -1,6 +1,7 @@
 """Compute capabilities, the targets that code is built for, and which runs on which."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from cuspect.arch import catalogue
@@ -17,6 +18,7 @@ PREFIXES: dict[Kind, str] = {
     "unknown": "unknown",
 }
 
+_KIND_ORDER = tuple(PREFIXES)
 _KINDS = {prefix: kind for kind, prefix in PREFIXES.items()}
 _SPELLING = r"(?:(sm|compute|lto)[_-]?)?([1-9]\d?)\.?(\d)([af]?)"
 
@@ -86,6 +88,11 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         return f"{PREFIXES[self.kind]}_{self.undotted}"
+
+
+def in_order(targets: Iterable[Target]) -> tuple[Target, ...]:
+    """By kind, machine code first, and then by number."""
+    return tuple(sorted(targets, key=lambda target: (_KIND_ORDER.index(target.kind), target)))
 
 
 def _stands_apart(capability: Capability, cuda: Version | None) -> bool:

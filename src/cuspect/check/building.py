@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cuspect.arch.targets import Target
+from cuspect.arch.targets import Target, in_order
 from cuspect.binary.units import DeviceCode, Unit
-from cuspect.check.phrases import gencode, in_order, name_units, share, spelled, targets_of
+from cuspect.check.phrases import gencode, name_units, share, spelled, targets_of
 from cuspect.check.serving import feeds_link
 from cuspect.findings import Finding, Severity
 

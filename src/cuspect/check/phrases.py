@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from cuspect.arch.coverage import image_picked, number_in, toolkits_for
 from cuspect.arch.drivers import oldest_driver_for_ptx
 from cuspect.arch.gpus import Gpu
-from cuspect.arch.targets import Target
+from cuspect.arch.targets import Target, in_order
 from cuspect.arch.toolkits import toolkit_of
 from cuspect.arch.versions import Version
 from cuspect.binary.units import Unit
@@ -13,7 +13,6 @@ from cuspect.names import short_name
 
 _SAMPLE_UNITS = 3
 _LONGEST_NAME = 100
-_KIND_ORDER = ("sass", "ptx", "lto", "tile", "unknown")
 
 
 def targets_of(units: Iterable[Unit]) -> tuple[Target, ...]:
@@ -23,10 +22,6 @@ def targets_of(units: Iterable[Unit]) -> tuple[Target, ...]:
 def linked_targets_of(units: Sequence[Unit]) -> tuple[Target, ...]:
     """The units' own targets, and those of their device links."""
     return targets_of({*units, *(link for unit in units for link in unit.links)})
-
-
-def in_order(targets: Iterable[Target]) -> tuple[Target, ...]:
-    return tuple(sorted(targets, key=lambda target: (_KIND_ORDER.index(target.kind), target)))
 
 
 def spelled(targets: Iterable[Target]) -> str:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cuspect.arch.targets import PREFIXES
+from cuspect.arch.targets import in_order
 from cuspect.binary.containers import Origin
 from cuspect.binary.listing import ListedFile, Listing
 from cuspect.findings import exit_status
@@ -45,7 +45,7 @@ def _amount(files: Sequence[ListedFile]) -> str:
 def _by_target(file: ListedFile) -> Table:
     counts = Counter({(image.target, image.origin): image.count for image in file.images})
     origins = [origin for origin in _ORIGINS if any(image.origin == origin for image in file.images)]
-    targets = sorted({image.target for image in file.images}, key=lambda t: (list(PREFIXES).index(t.kind), t))
+    targets = in_order({image.target for image in file.images})
     rows = [
         [str(target), target.kind, *(f"{counts.get((target, origin), 0):,}" for origin in origins)]
         for target in targets
