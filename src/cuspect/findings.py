@@ -1,7 +1,7 @@
 """The one kind of finding that every command reports."""
 
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple, Protocol
 
 Severity = Literal["error", "warning", "note"]
 
@@ -25,6 +25,13 @@ class Finding(NamedTuple):
     def ignore(self) -> "Finding":
         """Keep the finding visible, but stop it from failing the run."""
         return self._replace(severity="warning" if self.severity == "error" else self.severity, ignored=True)
+
+
+class Result(Protocol):
+    """What any command returns."""
+
+    @property
+    def findings(self) -> Sequence[Finding]: ...
 
 
 def sort_findings(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -14,7 +14,6 @@ ET_REL = 1
 EM_CUDA = 190
 SHT_PROGBITS = 1
 SHT_SYMTAB = 2
-SHT_NOBITS = 8
 SHF_EXECINSTR = 4
 
 SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -22,7 +21,7 @@ SYMBOL = struct.Struct("<IBBHQQ")
 
 _HEADER = struct.Struct("<8xB7xHHI8xQQI2xHHHHH")
 _SEGMENT = struct.Struct("<IIQQ8xQQ8x")
-_INDEX_ELSEWHERE = 0xFFFF
+INDEX_ELSEWHERE = 0xFFFF
 _LONGEST_SECTION_NAME = 64
 
 
@@ -88,7 +87,7 @@ def read_section_table(source: Source, header: Header) -> tuple[bytes, bytes]:
     table = source.read(
         header.sections_offset, (header.section_count or first.size) * SECTION.size, "the section table"
     )
-    names = section_at(table, first.link if header.names_index == _INDEX_ELSEWHERE else header.names_index)
+    names = section_at(table, first.link if header.names_index == INDEX_ELSEWHERE else header.names_index)
     return table, source.read(names.offset, names.size, "the table of section names")
 
 

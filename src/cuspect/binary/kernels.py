@@ -13,7 +13,6 @@ _FUNCTION = 2
 _KERNEL_FLAG = 0x10
 # The record of attribute 0x2F, whose eight bytes are a symbol's index and its registers.
 _REGISTER_RECORD = re.compile(rb"(?s)\x04\x2f\x08\x00(.{8})")
-_INDEX_ELSEWHERE = 0xFFFF
 _SHT_SYMTAB_SHNDX = 18
 _SHARED_PREFIX = b".nv.shared."
 _PAIR = struct.Struct("<II")
@@ -65,7 +64,7 @@ def _in_cubin(source: Source, known: dict[bytes, bytes]) -> list[KernelCode]:
     kernels = []
     for number, (name, kind, flags, index) in enumerate(_SYMBOL.iter_unpack(content(symbols))):
         if flags & _KERNEL_FLAG and kind & 0xF == _FUNCTION and index:
-            if index == _INDEX_ELSEWHERE:
+            if index == elf.INDEX_ELSEWHERE:
                 [index] = struct.unpack_from("<I", far_indexes, 4 * number)
             symbol = symbol_names.at(name)
             symbol = known.setdefault(symbol, symbol)

@@ -3,24 +3,23 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
-from cuspect.findings import Finding, exit_status
+from cuspect.findings import Result, exit_status
 from cuspect.render.document import Block
-
-
-class Result(Protocol):
-    @property
-    def findings(self) -> Sequence[Finding]: ...
-
 
 R = TypeVar("R", bound=Result)
 
 
 def add_format_options(parser: argparse.ArgumentParser, *extra_formats: str) -> None:
-    formats = ("text", "json", "markdown", *extra_formats)
-    parser.add_argument("--format", choices=formats, default="text", type=str.lower, help="default: text")
+    add_format_choice(parser, "text", "json", "markdown", *extra_formats)
+
+
+def add_format_choice(parser: argparse.ArgumentParser, default: str, *others: str) -> None:
+    parser.add_argument(
+        "--format", choices=(default, *others), default=default, type=str.lower, help=f"default: {default}"
+    )
     parser.add_argument(
         "--json", dest="format", action="store_const", const="json", help="short for --format json"
     )

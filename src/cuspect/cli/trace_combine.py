@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from cuspect.cli.output import add_settings_option, write
+from cuspect.cli.output import add_format_choice, add_settings_option, write
 from cuspect.findings import exit_status
 from cuspect.plain import to_json
 from cuspect.render.bench_comment import MAX_COMMENT_BYTES, bench_comment
@@ -23,12 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="largest size of the comment; default: %(default)s",
     )
     add_settings_option(parser)
-    parser.add_argument(
-        "--format", choices=("markdown", "json"), default="markdown", type=str.lower, help="default: markdown"
-    )
-    parser.add_argument(
-        "--json", dest="format", action="store_const", const="json", help="short for --format json"
-    )
+    add_format_choice(parser, "markdown", "json")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -4,13 +4,11 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from cuspect.errors import UsageError
 from cuspect.findings import Finding
-from cuspect.size.results import Change, Growth, SizeReport
-
-Subject = Literal["file", "target", "family", "kernel"]
+from cuspect.size.results import Change, Growth, SizeReport, Subject
 
 _AMOUNT = r"\+?(\d{1,15}(?:\.\d{1,9})?|\.\d{1,9}) *(?:(%)|([kmgt]?)(i?)(?:b|bytes?)?)"
 

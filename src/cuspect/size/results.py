@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from cuspect.arch.targets import Capability, Kind, Target
 from cuspect.findings import Finding
 
+Subject = Literal["file", "target", "family", "kernel"]
+
 
 class FileSize(NamedTuple):
     """`size` is the file's own length, and `device_disk` the part of `disk` that is device code."""
@@ -68,7 +70,7 @@ class FamilySize(NamedTuple):
 class Change(NamedTuple):
     """Bytes on disk for files and targets. Uncompressed bytes for code, where compression is no noise."""
 
-    of: Literal["file", "target", "family", "kernel"]
+    of: Subject
     name: str
     before: int
     after: int

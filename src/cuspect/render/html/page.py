@@ -4,17 +4,15 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Sequence
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Protocol
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from cuspect import __version__
 from cuspect.errors import UsageError
-from cuspect.findings import Finding
+from cuspect.findings import Result
 from cuspect.render.html.figures import Page
 from cuspect.render.html.payload import Payload
 from cuspect.render.wording import printable, tally
@@ -29,12 +27,7 @@ _PAGES = {
 }
 
 
-class _Result(Protocol):
-    @property
-    def findings(self) -> Sequence[Finding]: ...
-
-
-def to_html(result: _Result) -> str:
+def to_html(result: Result) -> str:
     """The page for a result of `check_binaries`, `measure_size`, `report_traces` or `diff_traces`.
 
     It is ASCII, so it is the same file in whichever encoding it is saved.

@@ -11,6 +11,7 @@ import msgspec
 from cuspect.errors import UsageError
 from cuspect.files import StrPath
 from cuspect.findings import sort_findings
+from cuspect.trace.analysis import require_positive
 from cuspect.trace.bench.cache import BaselineCache, default_cache
 from cuspect.trace.bench.configuration import BenchSettings, Configuration, load_bench_settings
 from cuspect.trace.bench.directory import check_directory, clear_directory
@@ -44,7 +45,9 @@ def run_benchmarks(
     and built again only if `rebuild` is set. `dry_run` stops once everything has been validated.
     """
     bench = load_bench_settings(settings, repository)
-    chosen = _override(_choose(bench, ids), baseline=baseline, repeats=repeats, jobs=jobs)
+    named = _choose(bench, ids)
+    require_positive(repeats=repeats, jobs=jobs)
+    chosen = _override(named, baseline=baseline, repeats=repeats, jobs=jobs)
     top = find_repository(Path(repository))
     store = Path(cache) if cache else default_cache() / "baselines"
     results = Path(output) if output else default_cache() / "results" / top.name
@@ -83,9 +86,6 @@ def _choose(bench: BenchSettings, ids: str | Sequence[str]) -> list[Configuratio
 
 def _override(configurations: list[Configuration], **values: str | int | None) -> list[Configuration]:
     given = {name: value for name, value in values.items() if value is not None}
-    for name, value in given.items():
-        if isinstance(value, int) and value < 1:
-            raise UsageError(f"{name} must be 1 or more, not {value}")
     return [msgspec.structs.replace(configuration, **given) for configuration in configurations]
 
 
