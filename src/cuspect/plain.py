@@ -16,9 +16,8 @@ def prints_as_text(kind: type) -> bool:
 
 
 def field_names(kind: type) -> list[str]:
-    """The public fields of a named tuple or dataclass."""
-    names = getattr(kind, "_fields", None) or getattr(kind, "__dataclass_fields__", ())
-    return [name for name in names if not name.startswith("_")]
+    """The public fields of a named tuple."""
+    return [name for name in getattr(kind, "_fields", ()) if not name.startswith("_")]
 
 
 def to_plain(value: Any) -> Any:

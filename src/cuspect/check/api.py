@@ -80,7 +80,7 @@ def check_binaries(
         findings += _unwitnessed(codes, request)
 
     patterns = [ignore] if isinstance(ignore, str) else list(ignore)
-    findings = [excuse(finding, paths, patterns, warn_only) for finding in findings]
+    findings = list(excuse(findings, paths, patterns, warn_only))
     files = tuple(_file(code, verdicts) for code, *verdicts in zip(codes, *columns, strict=True))
     categories = tuple(_categories(findings)) if request.targets else ()
     return CheckReport(
@@ -89,14 +89,16 @@ def check_binaries(
 
 
 def _distinct(gpus: str | Iterable[Gpu | str]) -> list[Gpu]:
-    found = {}
-    for item in [gpus] if isinstance(gpus, str) else gpus:
-        names = re.split(r"[,;]", item) if isinstance(item, str) else []
-        for gpu in (
-            [item] if isinstance(item, Gpu) else map(parse_gpu, list(filter(str.strip, names)) or [item])
-        ):
-            found[gpu.capability] = gpu
-    return list(found.values())
+    items = [gpus] if isinstance(gpus, str) else gpus
+    return list({gpu.capability: gpu for item in items for gpu in _gpus_in(item)}.values())
+
+
+def _gpus_in(item: Gpu | str) -> list[Gpu]:
+    if isinstance(item, Gpu):
+        return [item]
+    names = [name for name in re.split(r"[,;]", item) if name.strip()]
+    # With no name in it, the item is still parsed, for the error.
+    return [parse_gpu(name) for name in names or [item]]
 
 
 def _as_named(code: DeviceCode, paths: Sequence[str]) -> DeviceCode:

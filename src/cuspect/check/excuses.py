@@ -2,16 +2,20 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from cuspect.findings import UNJUDGED_CODES, Finding
 
 
-def excuse(finding: Finding, roots: Sequence[str], patterns: Sequence[str], warn_only: bool) -> Finding:
-    is_judgement = finding.severity == "error" and finding.code not in UNJUDGED_CODES
-    is_ignored = finding.path and any(_matches(finding.path, roots, glob) for glob in _globs(patterns))
-    return finding.ignore() if is_ignored or (warn_only and is_judgement) else finding
+def excuse(
+    findings: Iterable[Finding], roots: Sequence[str], patterns: Sequence[str], warn_only: bool
+) -> Iterator[Finding]:
+    globs = list(_globs(patterns))
+    for finding in findings:
+        is_judgement = finding.severity == "error" and finding.code not in UNJUDGED_CODES
+        is_ignored = finding.path and any(_matches(finding.path, roots, glob) for glob in globs)
+        yield finding.ignore() if is_ignored or (warn_only and is_judgement) else finding
 
 
 def _globs(patterns: Sequence[str]) -> Iterator[str]:
