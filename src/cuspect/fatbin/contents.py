@@ -20,6 +20,8 @@ _CODE_SECTION = b"\0.text."
 _TILE_PLACEHOLDER = b"__$dummy_kernel"
 _LARGEST_PLACEHOLDER = 1 << 12
 _NOTE_REACH = 1 << 22
+# Enough to name a unit by. The PTX of one can run to tens of megabytes.
+SAMPLE_KERNELS = 3
 
 
 class Contents(NamedTuple):
@@ -31,7 +33,9 @@ class Contents(NamedTuple):
     opaque: bool = False
 
 
-def open_container(payloads: Payloads, source: Source, entries: Iterable[Entry]) -> Contents:
+def open_container(
+    payloads: Payloads, source: Source, entries: Iterable[Entry], *, every_kernel: bool = False
+) -> Contents:
     """Kernels can be compiled out for some targets, so a container is empty only if all its images are."""
     seen = Contents(opaque=True)
     for entry in entries:
@@ -39,7 +43,9 @@ def open_container(payloads: Payloads, source: Source, entries: Iterable[Entry])
         if kind == "sass":
             found = _open_cubin(payloads.heads(source, entry))
         elif kind == "ptx" and not (seen.kernels or seen.has_functions):
-            found = _open_ptx(payloads.whole(source, entry))
+            found = _open_ptx(
+                [payloads.whole(source, entry)] if every_kernel else payloads.heads(source, entry)
+            )
         elif kind == "tile" and entry.size <= _LARGEST_PLACEHOLDER:
             found = Contents(opaque=_TILE_PLACEHOLDER not in payloads.whole(source, entry))
         else:
@@ -76,7 +82,11 @@ def _names_end(head: bytes) -> int:
     return max(0, head.find(_NAMES_START, _ELF_HEADER_SIZE + 1))
 
 
-def _open_ptx(text: bytes) -> Contents:
+def _open_ptx(heads: Iterable[bytes]) -> Contents:
+    text, kernels = b"", list[bytes]()
+    for text in heads:
+        if len(kernels := ptx.find_kernels(text)) > SAMPLE_KERNELS:
+            break
     return Contents(
-        tuple(ptx.find_kernels(text)), ptx.defines_functions(text), opaque=b".version" not in text
+        tuple(kernels), bool(kernels) or ptx.defines_functions(text), opaque=b".version" not in text
     )

@@ -7,14 +7,12 @@ from typing import NamedTuple
 from cuspect.arch.targets import Capability
 from cuspect.arch.versions import Version
 from cuspect.fatbin.containers import Container, Origin
-from cuspect.fatbin.contents import Contents, open_container
+from cuspect.fatbin.contents import SAMPLE_KERNELS, Contents, open_container
 from cuspect.fatbin.cubin import DEVICE_RUNTIME_KERNEL
 from cuspect.fatbin.formats import Binary
 from cuspect.fatbin.layout import Entry, Image
 from cuspect.fatbin.payloads import Payloads, require_no_hole
 from cuspect.fs.source import Source
-
-SAMPLE_KERNELS = 3
 
 
 class Unit(NamedTuple):
@@ -56,7 +54,9 @@ class UnitFinder:
     def examine(self, source: Source, entries: Iterator[Entry], origin: Origin | None) -> Contents | None:
         if origin != "data" or not source.seekable:
             entries = self._without_holes(source, entries)
-            contents = open_container(self._payloads, source, entries)
+            # Only its kernels tell which device link a relocatable unit went into.
+            every_kernel = origin in ("relocatable", None)
+            contents = open_container(self._payloads, source, entries, every_kernel=every_kernel)
             deque(entries, maxlen=0)
             return contents
         # Data sections hold tens of thousands of containers, and one witness for each image is enough.

@@ -25,6 +25,7 @@ _IMPORT = re.compile(
            | from [ ]+ (?P<dots>\.*) (?P<source>[\w.]*) [ ]+ import [ ]* (?P<names> \([^)]*\) | .* ) )""",
     re.VERBOSE,
 )
+_LISTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 # The code that loads binaries lies near the top of a package.
 _MOST_SOURCES = 400
 
@@ -146,7 +147,7 @@ class Contents:
         seen = set(pending)
         for name in pending:
             package = name if files[name].endswith("/__init__.py") else name.rpartition(".")[0]
-            new = sorted(set(_imports_in(self.tree.read_text(files[name]), package)) - seen)
+            new = sorted(_imports_in(self.tree.read_text(files[name]), package) - seen)
             seen.update(new)
             pending += [one for one in new if one in files] if len(pending) < _MOST_SOURCES else []
         return seen
@@ -168,18 +169,20 @@ def _opening(library: str, texts: Iterable[bytes]) -> Iterator[bytes]:
     return (text for text in texts if library.encode() in text and _LOADS_BY_PATH.search(text))
 
 
-def _imports_in(source: str, package: str) -> Iterator[str]:
+def _imports_in(source: str, package: str) -> set[str]:
     """Each module that may be meant, with the packages around it."""
-    source, place, quotes = f"\n{source}", 0, 0
-    for match in _IMPORT.finditer(source):
-        quotes, place = quotes + source.count('"""', place, match.start()), match.start()
-        if quotes % 2:  # An example in a docstring
-            continue
-        words = re.findall(r"(?:^|[,(])\s*([\w.]+)", re.sub("#.*", "", match["plain"] or match["names"]))
-        if not match["plain"]:
-            outer = package.rsplit(".", len(match["dots"]) - 1)[0] if match["dots"] else ""
-            base = ".".join(filter(None, (outer, match["source"])))
-            words = [base, *(f"{base}.{word}" for word in words)]
+    found: set[str] = set()
+    # Every other piece is a docstring, with its examples.
+    for plain, dots, origin, names in _IMPORT.findall("\n" + "".join(source.split('"""')[::2])):
+        listed = plain or names
+        words = _LISTED.findall(re.sub("#.*", "", listed) if "#" in listed else listed)
+        if not plain:
+            outer = package.rsplit(".", len(dots) - 1)[0] if dots else ""
+            base = f"{outer}.{origin}".strip(".")
+            found.update(f"{base}.{word}" for word in words)
+            words = [base]
         for word in words:
-            parts = word.split(".")
-            yield from (".".join(parts[: depth + 1]) for depth in range(len(parts)))
+            while word and word not in found:
+                found.add(word)
+                word = word.rpartition(".")[0]
+    return found
