@@ -259,19 +259,69 @@ def test_the_gpu_build_stays_whatever_it_is_called(gpu, gpu_build):
     assert [step.command.split()[-1] for step in steps if step.kind == "remove"] == ["chat"]
 
 
+@pytest.mark.parametrize("cpu_build", ["chat-cpu", "chat-non-cuda", "chat-nogpu"])
+def test_a_name_can_deny_the_gpu(gpu, cpu_build):
+    gpu.package(cpu_build, "1.0", [module(gpu, "chat/_C")])
+    gpu.package("chat", "1.0", [module(gpu, "chat/_C", needs=["libcuda.so.1"], defines=["has_cuda"])])
+    report = gpu.report()
+    steps = finding(report, "overwritten-files").steps
+    assert [step.command.split()[-1] for step in steps if step.kind == "remove"] == [cpu_build]
+    assert problems(report) == {}
+
+
+def test_a_record_that_python_does_not_use_may_have_lost_a_module(gpu):
+    of_conda = {
+        "depends": ["cuda-version >=12"],
+        "files": [f"{gpu.site.relative_to(gpu.prefix)}/base/api.so"],
+    }
+    gpu.write(gpu.prefix / "conda-meta/base-0.9-py311_0.json", json.dumps(of_conda))
+    site, gpu.site = gpu.site, gpu.directory / "later/site-packages"
+    gpu.package("base", "0.8", [lost := module(gpu, "base/api"), source(gpu, "base/__init__.py", "pass")])
+    lost.unlink()
+    gpu.write(site / "later.pth", str(gpu.site))
+    gpu.site = site
+    gpu.package("base", "1.0", [source(gpu, "base/__init__.py", "api = 1")])
+    package(gpu, "fast", "from base import api", requires=["base"])
+    assert not gpu.really("import fast")[1] and problems(gpu.report()) == {}
+
+
+def test_a_harmless_pin_is_not_blamed_for_a_stale_library(gpu):
+    gpu.package("base", "1.0.1", [library(gpu.site / "base/libbase.so")])
+    helper = library(gpu.site / "fast/libhelper.so", defines=["helper_new"])
+    linking = {"needs": ["libbase.so", helper.name], "uses": ["helper_new"]}
+    package(
+        gpu, "fast", requires=["base==1.0.0"], files=[helper], runpath="$ORIGIN:$ORIGIN/../base", **linking
+    )
+    assert not gpu.really("import fast")[1]
+    gpu.search(library(gpu.directory / "stale" / helper.name).parent)
+    assert finding(gpu.report(), "missing-symbol").fix.startswith("export LD_LIBRARY_PATH=")
+
+
+def test_a_wheels_own_library_comes_before_its_namesake_of_condas(gpu):
+    library(gpu.prefix / "lib/libtable.so.23.1", needs=["libcuda.so.1"])
+    record = {"depends": ["__cuda"], "files": ["lib/libtable.so.23.1"]}
+    gpu.write(gpu.prefix / "conda-meta/libtable-23.1-h0_cuda.json", json.dumps(record))
+    own = library(gpu.site / "table/libtable.so.23")
+    gpu.package("table", "23.0", [own, module(gpu, "table/_C", needs=[own.name], rpath="$ORIGIN")])
+    assert gpu.report().row("table") is None
+
+
 @pytest.mark.parametrize("start", ["from base import api", "def later():\n    from base import api"])
 def test_a_module_that_a_requirement_has_lost(gpu, start):
     lost = module(gpu, "base/api")
-    gpu.package("base", "1.0", [lost, module(gpu, "base/other"), source(gpu, "base/__init__.py", "pass")])
-    package(gpu, "fast", start, requires=["base"])
+    source(gpu, "base/api.pyi")
+    gpu.package(
+        "cuda-base", "1.0", [lost, module(gpu, "base/other"), source(gpu, "base/__init__.py", "pass")]
+    )
+    package(gpu, "fast", start, requires=["cuda-base"])
     lost.unlink()
     fails, answer = bool(gpu.really("import fast")[1]), row(gpu.report(), "fast")
-    assert fails == ("def" not in start) == (answer.imports == "no")
-    assert not fails or answer.reason == "a module of base is gone"
-    assert not fails or finding(gpu.report(), "missing-files").fix.endswith("--no-deps base==1.0")
+    assert fails == ("def" not in start)
+    assert (answer.imports, answer.reason) == ("no" if fails else "unknown", "a module of cuda-base is gone")
+    assert finding(gpu.report(), "missing-files").fix.endswith("--no-deps cuda-base==1.0")
 
 
-def test_an_old_libstdcxx_stops_a_package_through_what_it_requires(gpu):
+def test_an_old_libstdcxx_stops_a_package_through_what_it_requires_here(gpu):
     versions, name = ("GLIBCXX_3.4", "GLIBCXX_3.4.29"), "libstdc++.so.6"
     new = with_versions(gpu.directory / "new" / name, *versions, defines=["new_stream"])
     old = with_versions(gpu.directory / "old" / name, versions[0], defines=["old_stream"])
@@ -283,6 +333,8 @@ def test_an_old_libstdcxx_stops_a_package_through_what_it_requires(gpu):
     report = gpu.report(LD_PRELOAD=str(old))
     assert gpu.really("import fast", LD_PRELOAD=str(old))[1] and row(report, "fast").imports == "no"
     assert finding(report, "missing-version").fix.startswith("unset LD_PRELOAD")
+    package(gpu, "fast", "pass", requires=["base; sys_platform == 'win32'"])
+    assert problems(gpu.report(LD_PRELOAD=str(old))) == {}
 
 
 def test_a_module_uses_cuda_through_a_library_of_condas(gpu):

@@ -15,7 +15,13 @@ from cuspect.env.backslashes import with_backslashes
 from cuspect.env.model.loading import LinkedPackage
 from cuspect.env.model.report import EnvReport, Host
 from cuspect.env.saved.diff_findings import cut_report, short_answer
-from cuspect.env.services import Environment, import_finding, link_to_report, python_series
+from cuspect.env.services import (
+    Environment,
+    import_finding,
+    link_to_report,
+    preloading_finding,
+    python_series,
+)
 from cuspect.fs.location import Location
 from cuspect.output.wording import listed
 from cuspect.packages.contents import Contents
@@ -141,6 +147,9 @@ def _judge(
             if one.failure.role == "main":
                 reason = cause if one is package else f"{one.name} does not import"
                 return verdict._replace(imports="no", reason=reason), findings
+    if package.only_after:
+        findings.append(preloading_finding(report, package.name, package.only_after)._replace(path=path))
+        verdict = verdict._replace(imports="unknown", reason=f"only after {package.only_after}")
     if package.doubt:
         message = f"Cannot tell whether it imports: {package.doubt}."
         findings.append(Finding("package-not-examined", "error", message, path=path))

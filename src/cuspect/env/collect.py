@@ -376,7 +376,7 @@ class Examination:
         involved += (name for one in report.linked or () for name in (one.name, one.unmet and one.unmet.on))
         involved += (gap.package for gap in report.device_code_gaps)
         tree, shown = self.system.tree, self.inventory.relevant(patterns, involved)
-        seconds, used = self.runner.seconds * _SLOW_PROBE_FACTOR, filter(self.inventory.is_used, shown)
+        seconds, used = self.runner.seconds * _SLOW_PROBE_FACTOR, filter(self.inventory.is_current, shown)
         packages = self.inventory.packages(shown)
         overwrites = self.start("shared files", lambda: find_overwrites(tree, shown), seconds).result(())
         missing = self.start("recorded files", lambda: tuple(find_missing_files(tree, used))).result(())

@@ -10,7 +10,7 @@ from cuspect.core.errors import InputError
 from cuspect.core.findings import Finding, FixStep
 from cuspect.env.collect import Examination, Request
 from cuspect.env.diagnoses.gpu_code import other_build
-from cuspect.env.diagnoses.loading import load_fault
+from cuspect.env.diagnoses.loading import load_fault, preloading_fault
 from cuspect.env.diagnoses.loading_words import describe
 from cuspect.env.fixes.builds import with_builds
 from cuspect.env.fixes.findings import findings_of
@@ -125,6 +125,10 @@ def import_finding(report: EnvReport, package: LinkedPackage, failure: LoadFailu
         fault = for_windows(report._replace(failures=(own,), gpu_uses=()), fault)
     [finding] = findings_of(report, [fault], shipped_profiles(on_windows=report.is_windows))
     return finding, describe(report, package, failure).cause
+
+
+def preloading_finding(report: EnvReport, package: str, statement: str) -> Finding:
+    return findings_of(report, [preloading_fault(package, statement)], ())[0]
 
 
 def start_program(path: str) -> tuple[list[str], Sequence[str], Finding | None]:

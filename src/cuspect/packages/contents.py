@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 
 from cuspect.fs.system import is_dll, is_native
 from cuspect.packages.distributions import Distribution, extra_of, required_name
@@ -17,7 +18,7 @@ _NAMES_THE_WHEELS = re.compile(
     # It searches a record. `locate_file` alone is also how a package finds its own files.
     rb"|\.locate\(|\bfiles\b(?s:.{0,600})\.locate_file\("
 )
-_FINDS_THE_PREFIX = re.compile(rb"sys\.\w*prefix|sysconfig|getsitepackages|\.locate(_file)?\(|\.\./\.\./\.\.")
+_BUILDS_A_PATH = re.compile(rb"__file__|sys\.\w*prefix|sysconfig|getsitepackages|\.locate(_file)?\(")
 _LIKELY_LOADER = re.compile(r"__init__|load|ext|lib|ffi")
 # Imports that are not indented always run.
 _IMPORT = re.compile(
@@ -112,10 +113,11 @@ class Contents:
         """Whether that code also knows the directory of NVIDIA's wheels, or asks the installer's records."""
         return self.loads_by_path and self._says(_NAMES_THE_WHEELS)
 
-    def opens(self, library: str, *, in_the_prefix: bool = False) -> bool:
+    def opens(self, library: str, *, by_path: bool = False) -> bool:
         """Whether one of its Python files opens libraries and names this one."""
+        bare = rb"""(?:%s)\w*\(\s*["']%s["']""" % (_LOADS_BY_PATH.pattern, re.escape(library).encode())
         texts = _opening(library, self._loader_texts())
-        return any(not in_the_prefix or _FINDS_THE_PREFIX.search(text) for text in texts)
+        return any(not by_path or (_BUILDS_A_PATH.search(one) and not re.search(bare, one)) for one in texts)
 
     def may_open_on_import(self, library: str) -> bool:
         """The same, of the files that its import runs."""
@@ -142,15 +144,31 @@ class Contents:
 
     @cached_property
     def imported_by_sources(self) -> set[str]:
-        files = {module_name(inner): path for path, inner in self.sources.items()}
-        pending = [name for name in self.modules if name in files]
+        pending = [name for name in self.modules if name in self._source_of]
         seen = set(pending)
         for name in pending:
-            package = name if files[name].endswith("/__init__.py") else name.rpartition(".")[0]
-            new = sorted(_imports_in(self.tree.read_text(files[name]), package) - seen)
+            new = sorted(self._imports_of(name).keys() - seen)
             seen.update(new)
-            pending += [one for one in new if one in files] if len(pending) < _MOST_SOURCES else []
+            pending += [one for one in new if one in self._source_of] if len(pending) < _MOST_SOURCES else []
         return seen
+
+    def imported_before(self, modules: Collection[str]) -> Iterator[str]:
+        """What its import has asked for by the time that it gets to one of these."""
+        pending, seen = list(reversed(self.modules)), set[str]()
+        while pending and (name := pending.pop()) not in modules:
+            if name not in seen:
+                seen.add(name)
+                yield name
+                pending += reversed(self._imports_of(name)) if name in self._source_of else ()
+
+    @cached_property
+    def _source_of(self) -> dict[str, str]:
+        return {module_name(inner): path for path, inner in self.sources.items()}
+
+    def _imports_of(self, module: str) -> dict[str, None]:
+        path = self._source_of[module]
+        package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
+        return _imports_in(self.tree.read_text(path), package)
 
 
 def contents_of(inventory: Inventory, found: Distribution) -> Contents:
@@ -166,23 +184,21 @@ def installed_contents(inventory: Inventory) -> dict[str, Contents]:
 
 
 def _opening(library: str, texts: Iterable[bytes]) -> Iterator[bytes]:
-    return (text for text in texts if library.encode() in text and _LOADS_BY_PATH.search(text))
+    in_a_string = rb"""(?m)^[^#\n]*["'/\\]""" + re.escape(library).encode()
+    likely = (text for text in texts if library.encode() in text and _LOADS_BY_PATH.search(text))
+    return (text for text in likely if re.search(in_a_string, text))
 
 
-def _imports_in(source: str, package: str) -> set[str]:
-    """Each module that may be meant, with the packages around it."""
-    found: set[str] = set()
+def _imports_in(source: str, package: str) -> dict[str, None]:
+    """Each module that may be meant, in order, and after the packages around it."""
+    found: dict[str, None] = {}
     # Every other piece is a docstring, with its examples.
     for plain, dots, origin, names in _IMPORT.findall("\n" + "".join(source.split('"""')[::2])):
         listed = plain or names
         words = _LISTED.findall(re.sub("#.*", "", listed) if "#" in listed else listed)
-        if not plain:
-            outer = package.rsplit(".", len(dots) - 1)[0] if dots else ""
-            base = f"{outer}.{origin}".strip(".")
-            found.update(f"{base}.{word}" for word in words)
-            words = [base]
-        for word in words:
-            while word and word not in found:
-                found.add(word)
-                word = word.rpartition(".")[0]
+        outer = package.rsplit(".", len(dots) - 1)[0] if dots else ""
+        base = f"{outer}.{origin}".strip(".")
+        for word in words if plain else [base]:
+            found |= {} if word in found else dict.fromkeys(accumulate(word.split("."), "{}.{}".format))
+        found |= {} if plain else {f"{base}.{word}": None for word in words}
     return found

@@ -63,6 +63,13 @@ class Inventory:
         """And not hidden by another copy, earlier on the import path."""
         return not found.is_python or self.get(found.name) is found
 
+    def is_current(self, found: Distribution) -> bool:
+        """Whether its record should hold. pip leaves conda's behind when it replaces a package."""
+        imported = self.get(found.name)
+        if found.is_python or not imported or imported.manager == "conda":
+            return self.is_used(found)
+        return not any(claim.path.startswith(f"{imported.site}/") for claim in found.claims)
+
     def named_like(self, pattern: str) -> list[Distribution]:
         if "*" not in pattern:
             return [self._by_name[pattern]] if pattern in self._by_name else []
@@ -187,9 +194,7 @@ class Inventory:
         patterns = (*patterns, *shipped_values("packages", "related", "pinned-by", "only-for"))
         named = {*also, *(found.name for found in self.named_like_any(patterns))}
         named |= {found.name for builds in _builds_of_one(self.distributions) for found in builds}
-        named |= {
-            one.name for found in self.distributions if found.name in named for one in self._sharing(found)
-        }
+        named |= {name for all_ in self._recorders.values() if not named.isdisjoint(all_) for name in all_}
         return [
             found
             for found in self.distributions
@@ -198,12 +203,14 @@ class Inventory:
             or (found.version and _SOUNDS_RELEVANT.match(found.name))
         ]
 
-    def _sharing(self, found: Distribution) -> Iterator[Distribution]:
-        """The packages that record one of its binaries too."""
-        for own in found.claims:
-            yield from (
-                other for other, claim in self._claims[posixpath.basename(own.path)] if claim.path == own.path
-            )
+    @cached_property
+    def _recorders(self) -> dict[str, list[str]]:
+        """The packages that record each binary."""
+        recorders = defaultdict(list)
+        for found in self.distributions:
+            for claim in found.claims:
+                recorders[claim.path].append(found.name)
+        return recorders
 
     def packages(self, shown: Iterable[Distribution]) -> tuple[Package, ...]:
         dependents, pins = defaultdict(set), defaultdict(list)

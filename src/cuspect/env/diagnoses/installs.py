@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cuspect.core.findings import Severity
-from cuspect.env.diagnoses.readiness import Remark, does_not_import, does_not_use_gpu, limited
+from cuspect.env.diagnoses.readiness import Remark, does_not_import, does_not_use_gpu, limited, not_examined
 from cuspect.env.diagnoses.shared_files import is_among
 from cuspect.env.fixes.safety import installed_again, other_release
 from cuspect.env.model.cuda_choice import unused_wheels
@@ -15,6 +15,7 @@ from cuspect.env.model.report import EnvReport
 from cuspect.env.model.steps import GetBuild, Install, Manual, Remove, Step, by_hand
 from cuspect.nvidia.wheels import named_major, wheel_major
 from cuspect.output.wording import listed
+from cuspect.packages.contents import is_named_a_module
 from cuspect.packages.model import MissingFiles
 from cuspect.packages.releases import numbers, public_version
 
@@ -27,6 +28,10 @@ def missing_files(report: EnvReport) -> Iterator[Fault | Remark]:
         fault = _files_gone(report, gone, hurt)
         yield fault
         yield from (limited(name, f"files of {gone.package} are gone") for name in fault.stops)
+        # What a compiled module imports cannot be read from it.
+        package, has_module = report.package(gone.package), any(map(is_named_a_module, gone.paths))
+        for name in filter(report.row, package.required_by if package and has_module else ()):
+            yield not_examined(name, f"a module of {gone.package} is gone", "imports")
         if gone.stops_import:
             # Python takes an empty directory for a package.
             remark = does_not_use_gpu if report.was_imported(gone.package) else does_not_import

@@ -148,7 +148,12 @@ def _root_causes(
 ) -> tuple[Claim, ...]:
     """What would explain the failure, if another fault claims it."""
     follows = [Claim("library", DRIVER)] if failure.library in (DRIVER, dll_name(DRIVER)) else []
-    follows += (Claim("deleted", f"{name} {failure.library}"), Claim("releases", name))
+    follows.append(Claim("deleted", f"{name} {failure.library}"))
+    if any(failure.binary in one.paths and one.on_disk != name for one in report.overwrites):
+        follows.append(Claim("files", name))
+    # Another release of it is unlikely to bring a library of NVIDIA's along.
+    if not any(map(family_of, failure.absent)):
+        follows.append(Claim("releases", name))
     if failure.cause == "cuda-torch" and failure.role != "main":
         follows.append(Claim("cpu-build", "torch"))
     follows += (
@@ -226,8 +231,12 @@ def _overwritten(report: EnvReport, name: str) -> str | None:
 
 def _needs_preloading(package: LinkedPackage, statement: str) -> Iterator[Fault | Remark]:
     yield not_examined(package.name, f"only after {statement}", "imports")
-    message = f"The binaries of {package.name} load only if `{statement}` has run before it is imported."
-    yield Fault("needs-preloading", "warning", of_package(package.name), message, (ImportFirst(statement),))
+    yield preloading_fault(package.name, statement)
+
+
+def preloading_fault(name: str, statement: str) -> Fault:
+    message = f"The binaries of {name} load only if `{statement}` has run before it is imported."
+    return Fault("needs-preloading", "warning", of_package(name), message, (ImportFirst(statement),))
 
 
 def _loads(report: EnvReport, package: LinkedPackage) -> Iterator[Fault | Remark]:

@@ -22,6 +22,7 @@ Results = Iterator[Fault | Remark]
 
 _BOUND_TO_ONE_CUDA = ("cusparse", "cusolver", "cudnn", "cusparseLt")
 _NAMED_FOR_THE_GPU = re.compile(r"(?<!^nvidia)-(gpu|cuda)(-|$)")
+_NAMED_FOR_THE_CPU = re.compile(r"-(cpu|(no|non|without)-?(gpu|cuda))(?=-|$)")
 
 
 def overwrites(report: EnvReport) -> Results:
@@ -201,7 +202,9 @@ def is_among(libraries: Iterable[str | None], paths: Iterable[str]) -> bool:
 
 def _is_gpu_build(name: str, overwrite: Overwrite) -> bool:
     """Of a framework: by its own name, or by that of its rival."""
-    has_cpu_twin = f"{name}-cpu" in overwrite.packages
+    if _NAMED_FOR_THE_CPU.search(name):
+        return False
+    has_cpu_twin = any(_NAMED_FOR_THE_CPU.sub("", one) == name != one for one in overwrite.packages)
     is_named = _NAMED_FOR_THE_GPU.search(name) or named_major(name) is not None
     return wheel_major(name) is None and bool(is_named or has_cpu_twin)
 

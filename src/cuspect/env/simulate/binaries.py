@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -55,13 +56,8 @@ def is_library_wheel(contents: Contents) -> bool:
 
 
 def read_binaries(packages: Iterable[Contents], outside: Collection[str] = ()) -> dict[str, list[Binary]]:
-    """`outside` are libraries of no Python package that use CUDA, by their names before `.so`."""
-
-    def with_outside(binary: Binary) -> Binary:
-        is_user = any(name.partition(".so")[0] in outside for name in binary.needed)
-        return binary._replace(uses_cuda=True) if is_user else binary
-
-    return _with_users({one.name: list(map(with_outside, _read_all(one))) for one in packages})
+    """`outside` are the names of libraries that use CUDA and belong to no Python package."""
+    return _with_users({one.name: list(_read_all(one)) for one in packages}, outside)
 
 
 def condas_cuda_users(inventory: Inventory) -> set[str]:
@@ -72,7 +68,9 @@ def condas_cuda_users(inventory: Inventory) -> set[str]:
         names = {path: posixpath.basename(path) for path in paths if ".so" in path}
         own = (path for path, name in names.items() if not (is_cuda_library(name) or framework_of(name)))
         users = (path for path in own if _read(inventory.tree, path, "").uses_cuda)
-        _in_conda[inventory] = {names[path].partition(".so")[0] for path in users}
+        # The record has the file, and not the links through which it is asked for.
+        parts = (names[path].split(".") for path in users)
+        _in_conda[inventory] = {name for one in parts for name in accumulate(one, "{}.{}".format)}
     return _in_conda[inventory]
 
 
@@ -139,14 +137,14 @@ def unmet_pin(contents: Contents, name: str, release: str | None, python_version
     return None
 
 
-def _with_users(found: dict[str, list[Binary]]) -> dict[str, list[Binary]]:
+def _with_users(found: dict[str, list[Binary]], outside: Collection[str] = ()) -> dict[str, list[Binary]]:
     """Whatever needs a library that uses CUDA, from any package, uses it too."""
-    known = 0
+    known = -1
     while len(users := [b.name for binaries in found.values() for b in binaries if b.uses_cuda]) > known:
-        known = len(users)
+        known, all_users = len(users), {*users, *outside}
         for binaries in found.values():
             # A package's own library comes before another's of the same name.
-            names = set(users) - {b.name for b in binaries} | {b.name for b in binaries if b.uses_cuda}
+            names = all_users - {b.name for b in binaries} | {b.name for b in binaries if b.uses_cuda}
             binaries[:] = [b if names.isdisjoint(b.needed) else b._replace(uses_cuda=True) for b in binaries]
     return found
 

@@ -132,14 +132,13 @@ def without_spare_backends(contents: Contents, binaries: Sequence[Binary]) -> Se
     absent = {name for name in frameworks if not contents.inventory.has_module(name)}
     if absent == frameworks or not absent.isdisjoint(contents.firm_requirements):
         return binaries
-    spare: set[str] = set()
-    while more := {
-        one.name
-        for one in binaries
-        if one.name not in spare and any(name in spare or framework_of(name) in absent for name in one.needed)
-    }:
-        spare |= more
-    return [one for one in binaries if one.name not in spare]
+    kept = [one for one in binaries if absent.isdisjoint(map(framework_of, one.needed))]
+    gone = {one.name for one in binaries} - {one.name for one in kept}
+    while any(gone.intersection(one.needed) for one in kept):
+        kept = [one for one in kept if gone.isdisjoint(one.needed)]
+        gone = {one.name for one in binaries} - {one.name for one in kept}
+    spare = {module_name(one.inner) for one in set(binaries).difference(kept)}
+    return kept if spare.isdisjoint(contents.imported_by_sources) else binaries
 
 
 def has_only_plug_ins(contents: Contents, binaries: Sequence[Binary]) -> bool:
@@ -155,7 +154,10 @@ def has_only_plug_ins(contents: Contents, binaries: Sequence[Binary]) -> bool:
     theirs = {*frameworks, *(module_name(one.inner) for one in plug_ins)}
     # It may pick its own modules at run time, and then only their number tells.
     stands_alone = len(own) > _FEW_PLUG_INS * len(plug_ins) or not contents.always_imported.isdisjoint(own)
-    return stands_alone and contents.always_imported.isdisjoint(theirs)
+    has_own_kernels = bool(contents.sources) and any(
+        one.uses_cuda and not (one.framework or one.name.startswith("lib")) for one in binaries
+    )
+    return (stands_alone or has_own_kernels) and contents.always_imported.isdisjoint(theirs)
 
 
 def _is_unintended(failure: LoadFailure) -> bool:

@@ -100,7 +100,9 @@ class PackageLinker:
         """An old copy that wins can stop any package, so then all that the GPU packages require is linked."""
         if not (linked and hides_newer_libstdcxx(self._env.started)):
             return
-        for name in required_names([one.name for one in linked], self.installed):
+        for name in required_names(
+            [one.name for one in linked], self.installed, python_version=self._version
+        ):
             row = self._link_after(None, self.installed[name], found.get(name, ()))
             del self.loaded[name]
             if row.failure and (row.failure.cause, row.failure.role) == ("libstdc++", "main"):
@@ -208,9 +210,9 @@ class PackageLinker:
             return linked
         # Projects that are built from source often import torch without saying that they require it.
         # A bare binary has no code that could, so whoever uses it does.
-        if not contents.sources or "torch" in contents.always_imported:
+        if not contents.sources or self._imports_torch_in_time(contents, linked.failure):
             return self._link_after("torch", contents, binaries)
-        if "torch" not in contents.firm_requirements and not self._only_serves_torch(contents.name):
+        if not (_builds_on_torch(contents) or self._only_serves_torch(contents.name)):
             return linked
         later = self._link_after("torch", contents, binaries)
         if not later.failure:
@@ -218,14 +220,24 @@ class PackageLinker:
         # A library that torch brings may be the wrong copy, which says more than its absence without.
         return later if later.failure.path and later.failure.cause in ("symbol", "version") else linked
 
+    def _imports_torch_in_time(self, contents: Contents, failure: LoadFailure) -> bool:
+        """By itself or through another package, before it gets to the binary that fails without."""
+        if "torch" not in contents.always_imported:
+            return False
+        users = map(self._inventory.get, self._inventory.requiring("torch"))
+        through = {entry for one in users if one and one.name != contents.name for entry in one.entries}
+        failing = module_name(contents.binaries.get(failure.binary, ""))
+        return not {"torch", *through}.isdisjoint(contents.imported_before([failing]))
+
     def _unless_built_for_others(
         self, linked: LinkedPackage, contents: Contents, binaries: Sequence[Binary]
     ) -> LinkedPackage:
         """With no build for this torch, nothing was linked. Some do without one, unless their pin says no."""
         extensions = [one for one in binaries if one.framework == "torch"]
         named = [one for one in extensions if named_torch(one)]
-        # Beside builds for several series, one that is named for none is their common part.
-        builds = named if len(set(map(named_torch, named))) > 1 else extensions
+        # Beside builds for several series, one that is named for none is their common part or their default.
+        names, has_several = {one.name for one in named}, len(set(map(named_torch, named))) > 1
+        builds = [one for one in extensions if one.name in names or not has_several]
         failure = no_build_for(self._torch, builds) if self._torch and binaries[1:] else None
         if failure is None:
             return linked
@@ -236,9 +248,7 @@ class PackageLinker:
     def _only_serves_torch(self, name: str) -> bool:
         """Whoever requires it builds on torch, and so is used by programs that have imported that."""
         users = [self.installed[user] for user in self._inventory.requiring(name) if user in self.installed]
-        return bool(users) and all(
-            "torch" in one.firm_requirements or "torch" in one.always_imported for one in users
-        )
+        return bool(users) and all(map(_builds_on_torch, users))
 
     def _link_after(
         self, framework: str | None, contents: Contents, binaries: Sequence[Binary]
@@ -340,6 +350,10 @@ def _with_gpu_code(row: LinkedPackage, attempts: Sequence[Attempt], loader: Pack
         cuda=majors.pop() if len(majors) == 1 else None,
         gpu_module=module_name(on_gpu[0].binary.inner) if is_plain else None,
     )
+
+
+def _builds_on_torch(contents: Contents) -> bool:
+    return "torch" in contents.firm_requirements or "torch" in contents.always_imported
 
 
 def _framework(contents: Contents, binaries: Sequence[Binary]) -> str | None:

@@ -94,8 +94,12 @@ class PackageLoader:
     def _own_taken_from_the_system(self, outcome: Outcome) -> list[str]:
         """A binary with no search path to its package's library counts on that being loaded already."""
         own = {path.rpartition("/")[2] for path in self._contents.binaries}
+        taken = (one for one in outcome.added if one.name in own and one.step.rule in _OUTSIDE_RULES)
+        # A variable can also have beaten a search path that is there.
         return [
-            one.name for one in outcome.added if one.step.rule in ("cache", "default") and one.name in own
+            one.name
+            for one in taken
+            if one.step.rule in ("cache", "default") or self._contents.opens(one.name, by_path=True)
         ]
 
     def _preloaded(self, name: str) -> str | None:
@@ -116,7 +120,7 @@ class PackageLoader:
         claims = (claim.path for one in self._required.values() for claim in one.distribution.claims)
         path = next((path for path in claims if path.endswith(f"/{name}")), None)
         is_there = path and self.simulation.tree.is_file(path)
-        return path if is_there and self._contents.opens(name, in_the_prefix=True) else None
+        return path if is_there and self._contents.opens(name, by_path=True) else None
 
     @cached_property
     def _is_opened_by_pathfinder(self) -> bool:

@@ -1,14 +1,17 @@
 """What a package needs of other packages."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from cuspect.env.model.loading import RELEASE_CAUSES, LinkedPackage, LoadFailure
 from cuspect.env.simulate.binaries import Binary
 from cuspect.env.simulate.process import Simulation
+from cuspect.fs.tree import Tree
 from cuspect.nvidia.libraries import is_cuda_library
-from cuspect.packages.contents import Contents, is_named_a_module, module_name
-from cuspect.packages.distributions import required_name
+from cuspect.packages.contents import Contents, module_name
+from cuspect.packages.distributions import Distribution, required_name
+from cuspect.packages.inventory import Inventory
 from cuspect.packages.model import Pin
 from cuspect.packages.shipped import framework_of
 
@@ -21,23 +24,25 @@ def absent_import(contents: Contents) -> LoadFailure | None:
         module = name.replace("-", "_")
         if not (inventory.get(name) or inventory.has_module(module)) and module in contents.always_imported:
             return LoadFailure("dependency", found.record, supplier=name)
-    suppliers = (one for one in inventory.distributions if one.name in required)
-    modules = {
-        claim.path: one.name for one in suppliers for claim in one.claims if is_named_a_module(claim.path)
-    }
-    for path, name in modules.items():
-        is_lost = not (
-            contents.tree.exists(path) or path in contents.tree.unread or _is_replaced(contents, path)
-        )
-        if is_lost and module_name(path.rpartition("-packages/")[2]) in contents.always_imported:
-            return LoadFailure("damaged", path, path=path, supplier=name)
+    for supplier in (one for one in inventory.distributions if one.name in required):
+        for path in _lost_modules(inventory, supplier):
+            if module_name(path.rpartition("-packages/")[2]) in contents.always_imported:
+                return LoadFailure("damaged", path, path=path, supplier=supplier.name)
     return None
 
 
-def _is_replaced(contents: Contents, module: str) -> bool:
-    """By a file or a directory of the same name."""
+def _lost_modules(inventory: Inventory, supplier: Distribution) -> Iterator[str]:
+    tree, claims = inventory.tree, supplier.claims if inventory.is_current(supplier) else ()
+    for path in (claim.path for claim in claims if claim.path.endswith((".so", ".pyd"))):
+        if not (tree.exists(path) or path in tree.unread or _is_replaced(tree, path)):
+            yield path
+
+
+def _is_replaced(tree: Tree, module: str) -> bool:
+    """By something else of that name which can be imported."""
     directory, name = posixpath.split(module)
-    return any(one.partition(".")[0] == name.partition(".")[0] for one in contents.tree.list(directory))
+    importable = re.escape(name.partition(".")[0]) + r"(\.pyc?|\.pyd|\.so|\..+\.(so|pyd))?"
+    return any(re.fullmatch(importable, one) for one in tree.list(directory))
 
 
 def unmet_supplier(
@@ -65,6 +70,8 @@ def _may_come_from_a_supplier(failure: LoadFailure) -> bool:
     """Another release of it may lack a symbol, or no longer open a library that the environment has."""
     if failure.role != "main" or failure.supplier == "torch" or is_cuda_library(failure.library or ""):
         return False
+    if failure.path not in (None, failure.binary) and not failure.supplier:  # A copy from outside has won.
+        return False
     return failure.cause in (*RELEASE_CAUSES, "symbol") or bool(
         failure.cause == "library" and failure.good_copy
     )
@@ -78,10 +85,14 @@ def hides_newer_libstdcxx(simulation: Simulation) -> bool:
 
 
 def absent_requirements(contents: Contents, python_version: str) -> tuple[str, ...]:
+    required = _required_here(contents, python_version)
+    return tuple(sorted({name for name in required if not contents.inventory.get(name)}))
+
+
+def _required_here(contents: Contents, python_version: str) -> list[str]:
     from cuspect.packages.pins import applies
 
-    lines = (line for line in contents.distribution.requirements if applies(line, python_version))
-    return tuple(sorted({name for name in map(required_name, lines) if not contents.inventory.get(name)}))
+    return [required_name(one) for one in contents.distribution.requirements if applies(one, python_version)]
 
 
 def with_needs(
@@ -107,12 +118,18 @@ def with_needs(
 
 
 def required_names(
-    names: Sequence[str], installed: Mapping[str, Contents], ends: Collection[str] = ()
+    names: Sequence[str],
+    installed: Mapping[str, Contents],
+    ends: Collection[str] = (),
+    python_version: str = "",
 ) -> Iterator[str]:
-    """What these packages require, however indirectly. What one of the `ends` requires is not followed."""
+    """What these packages require, however indirectly. What one of the `ends` requires is not followed.
+
+    Markers are slow to read, and count only if there is a `python_version` to hold them against.
+    """
     seen, pending = set(names), list(names)
-    for user in pending:
-        for name in installed[user].firm_requirements:
+    for user in map(installed.__getitem__, pending):
+        for name in _required_here(user, python_version) if python_version else user.firm_requirements:
             if name in installed and name not in seen:
                 seen.add(name)
                 yield name
