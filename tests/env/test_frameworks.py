@@ -207,6 +207,27 @@ def test_builds_of_llama_cpp(gpu, name, needs, expected):
     assert answer(gpu.report(), "llama-cpp-python")[0] == expected
 
 
+@pytest.mark.parametrize("start", ["from . import specs", "\ndef __getattr__(name):\n    pass"])
+def test_a_file_that_is_imported_on_demand_does_not_bring_torch(gpu, start):
+    gpu.install_torch().write(gpu.site / "ctranslate2/specs/model_spec.py", "try:\n    import torch\n")
+    core = library(
+        gpu.site / "ctranslate2.libs/libctranslate2-0a.so.4", source=OPENER.format("libcublas.so.13")
+    )
+    gpu.package("ctranslate2", "4.9.5", [core, gpu.write(gpu.site / "ctranslate2/__init__.py", start)])
+    expected = ("yes", "") if "specs" in start else ("unknown", "only after import torch")
+    assert answer(gpu.report(), "ctranslate2") == expected
+
+
+def test_a_loaders_library_may_have_nvidias_linked_in(gpu, cuda):
+    core = gpu.write(gpu.site / "libcudf/lib64/libcudf.so", "")
+    core.write_bytes(cuda.library(cuda.compile("80 90")).read_bytes())
+    gpu.package(
+        "libcudf-cu13", "25.8.0", [core, gpu.write(gpu.site / "libcudf/load.py", '_load("libcudf.so")')]
+    )
+    gpu.package("cudf-cu13", "25.8.0")
+    assert answer(gpu.report(), "cudf-cu13")[0] == "yes"
+
+
 def test_rapids_loaders_call_each_other(gpu):
     path = wheel(gpu, "cufile", "libcufile.so.0")
     gpu.write(gpu.site / "libcudf/load.py", 'libkvikio.load_library()\n_load("libcudf.so")')

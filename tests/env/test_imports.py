@@ -179,13 +179,14 @@ def test_a_sibling_counts_only_if_the_package_opens_it(machine, preloads):
 @pytest.mark.parametrize(
     ("numpy", "core", "imports"), [("2.1", "", "no"), ("1.26", "", "yes"), ("2.1", "numpy._core", "yes")]
 )
-def test_a_module_for_numpy_1(machine, numpy, core, imports):
+@pytest.mark.parametrize("requires", [["numpy"], []])
+def test_a_module_for_numpy_1(machine, numpy, core, imports, requires):
     small_torch(machine)
     machine.package("numpy", numpy)
     names = f'const char *old = "numpy.core._multiarray_umath", *new = "{core}";'
     fast(
         machine,
-        ["numpy"],
+        requires,
         needs=["libc10.so"],
         uses=["PyCapsule_GetPointer", "PyImport_ImportModule"],
         source=names,

@@ -377,3 +377,40 @@ def test_pips_cpu_build_over_condas_cuda_build(gpu):
     found = finding(gpu.report(), "cpu-only-build")
     assert (found.severity, found.steps[0].kind) == ("warning", "remove")
     assert "4.6.0 from pip is a CPU build" in found.message
+
+
+@pytest.mark.parametrize(
+    ("bounds", "installed", "severity"),
+    [
+        (">=5.28.0", "3.20.3", "warning"),
+        (" (>=2.0,<2.7)", "1.26.4", "warning"),
+        (">=5.28", "5.26.1", "note"),
+        ("~=0.30.1", "0.29", "note"),
+        ("<2", "2.0.1", "note"),
+        ("<0.62", "0.65.0", "note"),
+        ("==4.*", "5.0", "note"),
+        (">=5.28.0", "5.28", None),
+        ("<2.3", "2.4", None),
+        ("==1.13.1", "1.13.3", None),
+        (">=5", "0.0.0", None),
+        (">=5; python_version < '3'", "3.0", None),
+        (">=5; extra == 'all'", "3.0", None),
+    ],
+)
+def test_a_release_far_outside_the_bounds_leaves_the_import_in_doubt(gpu, bounds, installed, severity):
+    gpu.package("wire", installed, [source(gpu, "wire/__init__.py", "pass")])
+    package(gpu, "fast", "import wire", requires=[f"wire{bounds}"])
+    package(gpu, "lazy", "def later():\n    import wire", requires=[f"wire{bounds}"])
+    report = gpu.report()
+    found = [(one.subject.name, one.severity) for one in report.findings if one.code == "unmet-pin"]
+    assert found == ([("fast", severity)] if severity else [])
+    assert [one.imports for one in report.readiness] == ["unknown" if severity else "yes", "yes"]
+    assert not severity or "install 'wire" in finding(report, "unmet-pin").fix
+
+
+def test_a_module_for_another_python_beside_libraries_that_pose_as_modules(gpu):
+    small_torch(gpu)
+    files = [library(gpu.site / f"ao/{name}.abi3.so", needs=["libc10_cuda.so"]) for name in ("_C", "_C_more")]
+    files += [module(gpu, "ao/new/extra", OTHER_PYTHON), source(gpu, "ao/__init__.py", "import torch")]
+    gpu.package("ao", "1.0", files, ["torch"])
+    assert not gpu.really("import ao")[1] and problems(gpu.report()) == {}

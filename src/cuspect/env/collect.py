@@ -374,6 +374,7 @@ class Examination:
         involved += (name for failure in report.failures for name in (failure.package, failure.supplier))
         involved += (name for use in report.gpu_uses for name in (use.package, *use.covers))
         involved += (name for one in report.linked or () for name in (one.name, one.unmet and one.unmet.on))
+        involved += (pin.on for one in report.linked or () for pin in one.unmet_bounds)
         involved += (gap.package for gap in report.device_code_gaps)
         tree, shown = self.system.tree, self.inventory.relevant(patterns, involved)
         seconds, used = self.runner.seconds * _SLOW_PROBE_FACTOR, filter(self.inventory.is_current, shown)

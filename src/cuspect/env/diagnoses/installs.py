@@ -138,14 +138,22 @@ def companions(report: EnvReport) -> Iterator[Fault]:
                 yield Fault("companion-mismatch", "error", of_package(project.package), message, (fix,))
 
 
-def pins(report: EnvReport) -> Iterator[Fault]:
+def pins(report: EnvReport) -> Iterator[Fault | Remark]:
     """Running a framework with another release than it pins is common, unless they share an ABI."""
     of_wheels = defaultdict(list)
-    for pin in sorted({pin for project in report.projects for pin in project.pins if pin.met is False}):
+    on_imports = [pin for package in report.linked or () for pin in package.unmet_bounds]
+    of_projects = [pin for project in report.projects for pin in project.pins if pin.met is False]
+    for pin in sorted({one[:3]: one for one in sorted((*on_imports, *of_projects))}.values()):
         if wheel_major(pin.on) and not pin.binding:
             of_wheels[pin.package].append(pin)
             continue
         message = f"{pin.package} requires {pin.on}{pin.specifier}, but {pin.installed} is installed."
+        # Whether a package suits torch is seen by linking it.
+        if any(pin[:3] == one[:3] for one in on_imports):
+            yield not_examined(pin.package, f"it requires {pin.on}{pin.specifier}", "imports")
+        elif pin.binding and pin.on != "torch":
+            reason = f"{pin.package} requires another {pin.on}"
+            yield from (not_examined(name, reason) for name in (pin.package, pin.on) if report.row(name))
         # Moving torch would change its CUDA build and break its other partners, so the partner moves.
         fix = (
             GetBuild(pin.package, "torch")

@@ -116,6 +116,7 @@ class LinkedPackage(NamedTuple):
     `hides` is a build with CUDA code that Python would import, were it not for this one.
     `only_after` is what a program must have run, for its binaries to load.
     `unmet` is a requirement on a package whose library it links to, and so the likely cause of its failure.
+    `unmet_bounds` are requirements on packages that it always imports, which leave its import in doubt.
     """
 
     name: str
@@ -139,6 +140,7 @@ class LinkedPackage(NamedTuple):
     kind: RowKind = "package"
     only_after: str | None = None
     unmet: Pin | None = None
+    unmet_bounds: tuple[Pin, ...] = ()
 
 
 class ImportTrial(NamedTuple):

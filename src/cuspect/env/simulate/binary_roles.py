@@ -110,7 +110,9 @@ def _lost_modules(
     lost = [part for part in extensions if part.failure]
     if len(near) == len(parts) or not extensions:
         yield _if_all_fail(near)
-    if 2 * len(lost) > len(extensions):
+    # Those that torch opens by path only pose as modules.
+    posing = [part for part in near if not part.is_extension and ".abi3." in part.binary.name]
+    if 2 * len(lost) > len(extensions) + len(posing):
         yield [part for part in lost if part.is_near]
     yield [part for part in lost if module_name(part.binary.inner) in contents.always_imported]
 

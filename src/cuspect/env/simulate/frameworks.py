@@ -30,7 +30,7 @@ from cuspect.nvidia.libraries import (
     stem_of,
 )
 from cuspect.nvidia.wheels import wheel_major
-from cuspect.packages.contents import contents_of
+from cuspect.packages.contents import contents_of, module_name
 from cuspect.packages.distributions import Distribution, extra_of, required_name
 from cuspect.packages.profile import GpuRule, Profile
 from cuspect.packages.releases import numbers
@@ -264,12 +264,14 @@ class Framework:
         return any(f"def {function}(" in self.inventory.tree.read_text(source) for source in sources)
 
     def _imports_torch(self) -> bool:
-        named = self.rule.imports_torch
-        sources = [*self._files(named), *self._files(named and f"{self.profile.module}/__init__.py")]
+        named, read = self.rule.imports_torch, self.inventory.tree.read_text
+        sources = list(self._files(named and f"{self.profile.module}/__init__.py"))
+        # A later release may import that file only when it is asked for.
+        is_lazy = any("\ndef __getattr__(" in read(one) for one in sources)
+        if named and not (is_lazy and module_name(named) not in self._contents.always_imported):
+            sources += self._files(named)
         at_top_level = r"^(?:try:\n +)?import torch\b"
-        return any(
-            re.search(at_top_level, self.inventory.tree.read_text(one), re.MULTILINE) for one in sources
-        )
+        return any(re.search(at_top_level, read(one), re.MULTILINE) for one in sources)
 
     def examine(self) -> tuple[GpuUse, list[Miss]]:
         """In a process of its own, and only if that fails, with the help that its users commonly give it."""
@@ -328,7 +330,12 @@ class Framework:
         knows_names = self._uses_pathfinder or all(one.soname for one in self.wanted if one.is_needed)
         has_loaders = bool(self.loaders) or not self.rule.loaders
         has_libraries = any(family_of(one.name) for one in simulation.arrivals)
-        return knows_names and has_loaders and has_libraries
+        # What its loaders open may have NVIDIA's libraries linked in.
+        own = (
+            one.path for one in simulation.arrivals if self.loaders and self.inventory.recorded_in(one.path)
+        )
+        has_kernels = any(build_facts.has_device_code(self.inventory.tree, path) for path in own)
+        return knows_names and has_loaders and (has_libraries or has_kernels)
 
     def _basics(self) -> GpuUse:
         rule, main, variables = self.rule, self.main, self.env.system.variables

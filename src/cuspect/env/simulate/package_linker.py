@@ -40,6 +40,7 @@ from cuspect.env.simulate.package_needs import (
 )
 from cuspect.env.simulate.platform_fit import is_extension_module, misfit, processor_name, python_series
 from cuspect.env.simulate.torch_extensions import cuda_code, may_lack_its_extension, no_build_for, refusal
+from cuspect.env.simulate.unmet_bounds import unmet_bounds
 from cuspect.loader.binding import every_import, unbound_symbols
 from cuspect.loader.files import calls_the_loader
 from cuspect.loader.outcomes import Failure, MissingLibrary
@@ -91,8 +92,13 @@ class PackageLinker:
         found = read_binaries(with_binaries, condas_cuda_users(self._inventory))
         torch = [self._link_torch(self._torch)] if self._torch and "torch" in chosen else []
         rows = (self._row(contents, found.get(name, [])) for name, contents in others.items())
-        linked = [*torch, *filter(None, rows)]
+        linked = list(map(self._with_bounds, (*torch, *filter(None, rows))))
         return with_needs([*linked, *self._stopped_by_libstdcxx(linked, found)], self.installed)
+
+    def _with_bounds(self, row: LinkedPackage) -> LinkedPackage:
+        if row.failure and row.failure.role == "main":
+            return row
+        return row._replace(unmet_bounds=tuple(unmet_bounds(self.installed[row.name], self._version)))
 
     def _stopped_by_libstdcxx(
         self, linked: Sequence[LinkedPackage], found: Mapping[str, Sequence[Binary]]
@@ -314,8 +320,9 @@ class PackageLinker:
     def _failure(
         self, contents: Contents, binaries: Sequence[Binary], attempts: list[Attempt]
     ) -> LoadFailure | None:
-        numpy = self._release_of("numpy") if "numpy" in contents.requirements else None
-        failure = worst_failure(contents, with_numpy_failures(attempts, self._files, numpy))
+        failure = worst_failure(
+            contents, with_numpy_failures(attempts, self._files, self._release_of("numpy"))
+        )
         if failure and (asker := posixpath.normpath(failure.needed_by or "")) in contents.binaries:
             failure = failure._replace(binary=asker, needed_by=None)
         known = self._env.extension(contents.name)
