@@ -414,3 +414,40 @@ def test_a_module_for_another_python_beside_libraries_that_pose_as_modules(gpu):
     files += [module(gpu, "ao/new/extra", OTHER_PYTHON), source(gpu, "ao/__init__.py", "import torch")]
     gpu.package("ao", "1.0", files, ["torch"])
     assert not gpu.really("import ao")[1] and problems(gpu.report()) == {}
+
+
+@pytest.mark.parametrize(
+    ("start", "imports"),
+    [
+        ("import torch", "no"),
+        ("from .tools import x", "no"),
+        ("import gone.away", "unknown"),
+        ("import os, json", "yes"),
+        ("'''\nimport gone\n'''", "yes"),
+        ("try:\n    import gone\nexcept ImportError:\n    pass", "yes"),
+        ("import sys; sys.path.append(__path__[0] + '/bundled')\nimport gone", "yes"),
+    ],
+)
+def test_a_module_that_is_imported_and_not_required(gpu, start, imports):
+    files = [source(gpu, "fast/tools.py", "import torch"), source(gpu, "fast/bundled/gone.py", "pass")]
+    package(gpu, "fast", start, files=files)
+    assert (row(gpu.report(), "fast").imports, not gpu.really("import fast")[1]) == (
+        imports,
+        imports == "yes",
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "imports"), [("/* GNU ld script */\nINPUT(libparts.so)\n", "yes"), ("", "no")]
+)
+def test_a_linker_script_is_no_damaged_library(gpu, text, imports):
+    package(gpu, "fast", files=[source(gpu, "fast/lib64/libfast.so", text)])
+    assert row(gpu.report(), "fast").imports == imports
+
+
+@pytest.mark.parametrize("start", ["from . import core", "from . import passes"])
+def test_modules_that_were_published_broken_matter_only_if_they_are_imported(gpu, start):
+    files = [module(gpu, f"ir/{name}", uses=["never_defined"]) for name in ("passes", "dialects")]
+    files += [module(gpu, "ir/core", needs=["libcuda.so.1"]), source(gpu, "ir/__init__.py", start)]
+    gpu.package("ir", "1.0", files)
+    assert (row(gpu.report(), "ir").imports == "yes") == (not gpu.really("import ir")[1]) == ("core" in start)

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 
 from cuspect.fs.system import is_dll, is_native
 from cuspect.packages.distributions import Distribution, extra_of, required_name
@@ -28,7 +28,8 @@ _IMPORT = re.compile(
 )
 _LISTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 # The code that loads binaries lies near the top of a package.
-_MOST_SOURCES = 400
+_MOST_SOURCES, _FIRST_SOURCES = 400, 12
+_FINDS_MORE_MODULES = re.compile(r"sys\.(path|meta_path|modules\[)|addsitedir")
 
 
 def module_name(path: str) -> str:
@@ -48,6 +49,7 @@ class Contents:
     def __init__(self, inventory: Inventory, distribution: Distribution) -> None:
         self.inventory, self.tree, self.distribution = inventory, inventory.tree, distribution
         self.name = distribution.name
+        self._imports: dict[str, dict[str, None]] = {}
         start = posixpath.join(distribution.site, "")
         paths = (claim.path for claim in distribution.claims if claim.path.startswith(start))
         files = {path: path.removeprefix(start) for path in paths} | dict(distribution.unclaimed)
@@ -111,7 +113,11 @@ class Contents:
     @cached_property
     def loads_from_wheels(self) -> bool:
         """Whether that code also knows the directory of NVIDIA's wheels, or asks the installer's records."""
-        return self.loads_by_path and self._says(_NAMES_THE_WHEELS)
+        return self.loads_by_path and self.knows_the_wheels
+
+    @cached_property
+    def knows_the_wheels(self) -> bool:
+        return self._says(_NAMES_THE_WHEELS)
 
     def opens(self, library: str, *, by_path: bool = False) -> bool:
         """Whether one of its Python files opens libraries and names this one."""
@@ -144,13 +150,30 @@ class Contents:
 
     @cached_property
     def imported_by_sources(self) -> set[str]:
+        return {
+            name
+            for module in self._sources_run(_MOST_SOURCES)
+            for name in (module, *self._imports_of(module))
+        }
+
+    @cached_property
+    def absent_modules(self) -> list[str]:
+        """What its first files import, and the import path does not have."""
+        first = list(self._sources_run(_FIRST_SOURCES))
+        names = {name: None for module in first for name in self._imports_of(module) if name.isidentifier()}
+        absent = [name for name in names if not self.inventory.has_module(name)]
+        texts = (self.tree.read_text(self._source_of[module]) for module in first)
+        return [] if absent and any(map(_FINDS_MORE_MODULES.search, texts)) else absent
+
+    def _sources_run(self, most: int) -> Iterator[str]:
+        """Its own modules that the import runs, the nearest first."""
         pending = [name for name in self.modules if name in self._source_of]
         seen = set(pending)
-        for name in pending:
+        for name in islice(pending, most):
+            yield name
             new = sorted(self._imports_of(name).keys() - seen)
             seen.update(new)
-            pending += [one for one in new if one in self._source_of] if len(pending) < _MOST_SOURCES else []
-        return seen
+            pending += filter(self._source_of.__contains__, new)
 
     def imported_before(self, modules: Collection[str]) -> Iterator[str]:
         """What its import has asked for by the time that it gets to one of these."""
@@ -163,12 +186,15 @@ class Contents:
 
     @cached_property
     def _source_of(self) -> dict[str, str]:
-        return {module_name(inner): path for path, inner in self.sources.items()}
+        names = ((inner[:-3].removesuffix("/__init__"), path) for path, inner in self.sources.items())
+        return {name.replace("/", "."): path for name, path in names}
 
     def _imports_of(self, module: str) -> dict[str, None]:
-        path = self._source_of[module]
-        package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
-        return _imports_in(self.tree.read_text(path), package)
+        if module not in self._imports:
+            path = self._source_of[module]
+            package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
+            self._imports[module] = _imports_in(self.tree.read_text(path), package)
+        return self._imports[module]
 
 
 def contents_of(inventory: Inventory, found: Distribution) -> Contents:
@@ -193,7 +219,9 @@ def _imports_in(source: str, package: str) -> dict[str, None]:
     """Each module that may be meant, in order, and after the packages around it."""
     found: dict[str, None] = {}
     # Every other piece is a docstring, with its examples.
-    for plain, dots, origin, names in _IMPORT.findall("\n" + "".join(source.split('"""')[::2])):
+    for quotes in ('"""', "'''"):
+        source = "".join(source.split(quotes)[::2])
+    for plain, dots, origin, names in _IMPORT.findall(f"\n{source}"):
         listed = plain or names
         words = _LISTED.findall(re.sub("#.*", "", listed) if "#" in listed else listed)
         outer = package.rsplit(".", len(dots) - 1)[0] if dots else ""

@@ -105,8 +105,11 @@ class Inventory:
         return {module: home for found in self._by_name.values() for module, home in found.homes}
 
     def has_module(self, name: str) -> bool:
-        files = (self.tree.glob(site, pattern) for site in self.path for pattern in (name, f"{name}.*"))
-        return name in self._homes or name in sys.stdlib_module_names or any(files)
+        return name in self._homes or name in sys.stdlib_module_names or name in self._top_names
+
+    @cached_property
+    def _top_names(self) -> set[str]:
+        return {name.partition(".")[0] for site in self.path for name in self.tree.list(site)}
 
     def hidden_by(self, name: str) -> list[Distribution]:
         return [found for found in self._hidden if found.hidden_by == name]

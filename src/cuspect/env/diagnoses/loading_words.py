@@ -91,7 +91,7 @@ def _of_own_check(report: EnvReport, failure: LoadFailure, binary: str) -> Wordi
 def _of_dependency(failure: LoadFailure) -> Wording:
     if failure.offered:
         return Wording(f"it refuses {failure.supplier} {failure.offered}", "Its import checks that release.")
-    return Wording(f"{failure.supplier} is not installed", "It requires that, and always imports it.")
+    return Wording(f"{failure.supplier} is not installed", "It always imports that.")
 
 
 def _of_file(report: EnvReport, failure: LoadFailure, name: str) -> Wording:

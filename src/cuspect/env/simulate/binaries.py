@@ -22,6 +22,7 @@ from cuspect.packages.shipped import framework_of
 _NAMED_FOR_A_PROCESSOR = re.compile(r"[-+]([cg]pu|cuda)\b")
 # A package's modules are built together, so the largest few speak for hundreds.
 _SAMPLED = 2
+_LINKER_SCRIPT, _LARGEST_SCRIPT = rb"\A[^\0]*\b(INPUT|GROUP) *\(", 8192
 _FOR_ONE_TORCH = re.compile(r"torch[-_]?(\d)[_.]?(\d+)")
 
 
@@ -76,7 +77,8 @@ def condas_cuda_users(inventory: Inventory) -> set[str]:
 
 def _read_all(contents: Contents) -> Sequence[Binary]:
     if contents not in _known:
-        _known[contents] = [_read(contents.tree, *entry) for entry in contents.binaries.items()]
+        read = (_read(contents.tree, *entry) for entry in contents.binaries.items())
+        _known[contents] = [one for one in read if not _is_linker_script(contents.tree, one)]
     return _known[contents]
 
 
@@ -86,7 +88,15 @@ def binaries_of(contents: Contents, files: SharedObjects) -> list[Binary]:
     for path, inner in contents.binaries.items():
         needed = file.needed if (file := files.usable(path)) else ()
         binaries.append(Binary(path, inner, needed, any(map(is_cuda_library, needed))))
+    binaries = [one for one in binaries if not _is_linker_script(contents.tree, one)]
     return _with_users({contents.name: binaries})[contents.name]
+
+
+def _is_linker_script(tree: Tree, binary: Binary) -> bool:
+    """A text that is named like a library, for builds to link against."""
+    status = None if binary.needed else tree.find(binary.path)
+    is_small = status is not None and status.size < _LARGEST_SCRIPT
+    return is_small and re.search(_LINKER_SCRIPT, tree.read_bytes(binary.path)) is not None
 
 
 def cpu_build_doubt(contents: Contents, files: SharedObjects) -> str | None:

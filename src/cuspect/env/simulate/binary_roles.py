@@ -112,9 +112,18 @@ def _lost_modules(
         yield _if_all_fail(near)
     # Those that torch opens by path only pose as modules.
     posing = [part for part in near if not part.is_extension and ".abi3." in part.binary.name]
-    if 2 * len(lost) > len(extensions) + len(posing):
+    if 2 * len(lost) > len(extensions) + len(posing) and not _are_dead_weight(contents, lost, extensions):
         yield [part for part in lost if part.is_near]
     yield [part for part in lost if module_name(part.binary.inner) in contents.always_imported]
+
+
+def _are_dead_weight(contents: Contents, lost: Sequence[_Part], extensions: Sequence[_Part]) -> bool:
+    """They were published with symbols that nothing defines, beside the modules that it does import."""
+    were_born_so = all(
+        one.failure and one.failure.cause == "symbol" and not one.failure.library for one in lost
+    )
+    others = (module_name(one.binary.inner) for one in extensions if not one.failure)
+    return were_born_so and not contents.always_imported.isdisjoint(others)
 
 
 def _is_for_another_program(contents: Contents, parts: Sequence[_Part]) -> bool:

@@ -31,11 +31,11 @@ from cuspect.env.simulate.environment import SimulatedEnvironment
 from cuspect.env.simulate.numpy_abi import refused_numpy, with_numpy_failures
 from cuspect.env.simulate.package_loader import PackageLoader
 from cuspect.env.simulate.package_needs import (
-    absent_import,
     absent_requirements,
     hides_newer_libstdcxx,
     required_names,
     unmet_supplier,
+    with_absent_imports,
     with_needs,
 )
 from cuspect.env.simulate.platform_fit import is_extension_module, misfit, processor_name, python_series
@@ -130,7 +130,7 @@ class PackageLinker:
         if not doubt and (is_for_gpu or is_damaged or hides or only_named or name in self._profiled):
             linked = self._link(contents, binaries)
             linked = linked._replace(cuda_code="none") if only_named else linked
-            return linked._replace(failure=linked.failure or absent_import(contents), hides=hides)
+            return with_absent_imports(linked._replace(hides=hides), contents)
         if not (doubt or is_known):
             doubt = cpu_build_doubt(contents, self._files)
         if doubt and name not in self._covered:

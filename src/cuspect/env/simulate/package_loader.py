@@ -113,7 +113,7 @@ class PackageLoader:
             return path
         wheels = (one for one in self._installed.values() if one.name.startswith("nvidia-"))
         paths = (path for one in wheels for path in one.binaries if path.endswith(f"/{name}"))
-        return next(paths, None) if self._is_opened_by_pathfinder else None
+        return next(paths, None) if self._is_supplied_by_a_user else None
 
     def _in_the_prefix(self, name: str) -> str | None:
         """Wheels such as Intel's put libraries outside site-packages. Code that goes there names the file."""
@@ -123,12 +123,10 @@ class PackageLoader:
         return path if is_there and self._contents.opens(name, by_path=True) else None
 
     @cached_property
-    def _is_opened_by_pathfinder(self) -> bool:
-        """A wheel of bare libraries is opened by its users. NVIDIA's finder first loads what those need."""
+    def _is_supplied_by_a_user(self) -> bool:
+        """A wheel of bare libraries is opened by its users, which may first load what those need."""
         users = (one for one in self._installed.values() if self._contents.name in one.requirements)
-        return self._contents.has_only_libraries and any(
-            "cuda-pathfinder" in one.requirements for one in users
-        )
+        return self._contents.has_only_libraries and any(one.knows_the_wheels for one in users)
 
     def _holders(self, framework: str | None) -> Iterator[Contents]:
         yield from (self._contents, *self._required.values(), *self._frameworks(framework))

@@ -16,7 +16,17 @@ from cuspect.packages.model import Pin
 from cuspect.packages.shipped import framework_of
 
 
-def absent_import(contents: Contents) -> LoadFailure | None:
+def with_absent_imports(row: LinkedPackage, contents: Contents) -> LinkedPackage:
+    if row.failure and row.failure.role == "main":
+        return row
+    if failure := _absent_import(contents):
+        return row._replace(failure=failure, pin=None, unmet=None)
+    # Another package may yet put it on the import path.
+    doubts = (f"it imports {name}, which is not installed" for name in contents.absent_modules)
+    return row._replace(doubt=row.doubt or next(doubts, None))
+
+
+def _absent_import(contents: Contents) -> LoadFailure | None:
     """A module that the package always imports, from a requirement that is not installed or has lost it."""
     inventory, found = contents.inventory, contents.distribution
     required = [required_name(line) for line in found.requirements if ";" not in line]
@@ -24,6 +34,8 @@ def absent_import(contents: Contents) -> LoadFailure | None:
         module = name.replace("-", "_")
         if not (inventory.get(name) or inventory.has_module(module)) and module in contents.always_imported:
             return LoadFailure("dependency", found.record, supplier=name)
+    if "torch" in contents.absent_modules:
+        return LoadFailure("dependency", found.record, supplier="torch")
     for supplier in (one for one in inventory.distributions if one.name in required):
         for path in _lost_modules(inventory, supplier):
             if module_name(path.rpartition("-packages/")[2]) in contents.always_imported:
