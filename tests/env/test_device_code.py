@@ -82,6 +82,12 @@ def test_a_hole_beside_code_that_runs_is_a_warning_and_a_special_module_is_nothi
     assert report_on("app", core="both", extra="hopper").findings == ()
 
 
+def test_a_hole_in_a_package_that_only_came_along_is_a_note(machine, report_on):
+    machine.package("server", "1.0", requires=["app"])
+    assert finding(report_on("app", core="both", extra="turing"), "cannot-run-here").severity == "note"
+    assert problems(report_on("app", core="turing")) == {"cannot-run-here": "error"}
+
+
 def test_ptx_that_is_too_new_matters_only_where_no_machine_code_fits(report_on):
     assert "222" in finding(report_on("app", "0", core="new ptx"), "cannot-run-here").message
     assert report_on("app", "1", core="new ptx").findings == ()

@@ -228,6 +228,19 @@ def test_a_loaders_library_may_have_nvidias_linked_in(gpu, cuda):
     assert answer(gpu.report(), "cudf-cu13")[0] == "yes"
 
 
+@pytest.mark.parametrize(
+    ("caught", "fails"), [("ModuleNotFoundError", True), ("DynamicLibNotFoundError", False)]
+)
+def test_a_library_that_a_loader_insists_on(gpu, caught, fails):
+    code = f'try:\n    load_nvidia_dynamic_lib("nvJitLink")\nexcept {caught}:\n    pass\n'
+    gpu.package("cudf-cu12", "26.2.0", [gpu.write(gpu.site / "libcudf/load.py", code)])
+    assert problems(gpu.report()) == {}
+    gpu.package("cuda-pathfinder", "1.3")
+    report = gpu.report()
+    assert problems(report) == ({"missing-library": "error"} if fails else {})
+    assert not fails or "nvidia-nvjitlink-cu12" in finding(report, "missing-library").fix
+
+
 def test_rapids_loaders_call_each_other(gpu):
     path = wheel(gpu, "cufile", "libcufile.so.0")
     gpu.write(gpu.site / "libcudf/load.py", 'libkvikio.load_library()\n_load("libcudf.so")')

@@ -222,3 +222,13 @@ def test_a_package_with_kernels_of_its_own_does_without_the_torch_of_its_plug_in
     ]
     gpu.package("net", "1.0", files)
     assert not gpu.really("from net import engine")[1] and problems(gpu.report()) == {}
+
+
+def test_an_own_library_may_bear_its_whole_release(gpu):
+    own = library(gpu.site / "sim/libnoise.so.2.0.1")
+    (own.parent / "libnoise.so.2").unlink(missing_ok=True)
+    start = source(
+        gpu, "sim/__init__.py", f"{OPENS_ITS_LIBRARY.replace('libops.so', own.name)}\nfrom . import _C"
+    )
+    gpu.package("sim", "1.0", [own, start, module(gpu, "sim/_C", needs=["libcuda.so.1", "libnoise.so.2"])])
+    assert not gpu.really("import sim")[1] and problems(gpu.report()) == {}

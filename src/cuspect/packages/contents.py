@@ -29,7 +29,7 @@ _IMPORT = re.compile(
 _LISTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 # The code that loads binaries lies near the top of a package.
 _MOST_SOURCES, _FIRST_SOURCES = 400, 12
-_FINDS_MORE_MODULES = re.compile(r"sys\.(path|meta_path|modules\[)|addsitedir")
+_FINDS_MORE_MODULES = re.compile(r"sys\.(path|meta_path|modules\[.*\] *=|modules\.\w+\()|addsitedir")
 
 
 def module_name(path: str) -> str:

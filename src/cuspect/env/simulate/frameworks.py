@@ -27,9 +27,10 @@ from cuspect.nvidia.libraries import (
     is_cuda_library,
     major_of,
     read_name,
+    soname_in,
     stem_of,
 )
-from cuspect.nvidia.wheels import wheel_major
+from cuspect.nvidia.wheels import named_major, wheel_major
 from cuspect.packages.contents import contents_of, module_name
 from cuspect.packages.distributions import Distribution, extra_of, required_name
 from cuspect.packages.profile import GpuRule, Profile
@@ -144,6 +145,7 @@ class Framework:
         earlier = len(simulation.misses)
         dll_setup = arranged(simulation, self._contents, has_profile=True)
         preloads = self._preload(simulation, only_after)
+        unloaded = self._follow_loaders(simulation)
         faults_before = len(simulation.faults)
         caller = self._open_binary(simulation, dll_setup)
         faults = filter(self._is_certain, simulation.faults[faults_before:])
@@ -153,6 +155,7 @@ class Framework:
         unopened = self._open_wanted(simulation, asker)
         lacking = [
             *_absent_for_cuda(simulation.misses[earlier:]),
+            *unloaded,
             *unopened,
             *use_cudnn(simulation, self.env.version_of),
         ]
@@ -219,10 +222,15 @@ class Framework:
         )
         if only_after and only_after == self.rule.preload_call:
             (self._open_folders if simulation.tree.is_windows else self._open_wheels)(simulation, only_after)
-        seen: set[str] = set()
-        for loader in self.loaders:
-            follow_loader(simulation, sites, loader, seen)
         return lists or bool(self.loaders)
+
+    def _follow_loaders(self, simulation: Simulation) -> list[str]:
+        """Gives what they lack. Without cuda-pathfinder, they leave that to the loader's search."""
+        seen: set[str] = set()
+        sites, major = self.inventory.path, (named_major(self.main.name) or 0,)
+        stems = [stem for loader in self.loaders for stem in follow_loader(simulation, sites, loader, seen)]
+        names = (soname_in(stem, major) or f"lib{stem}.so" for stem in stems)
+        return list(names) if self.inventory.get("cuda-pathfinder") else []
 
     def _open(self, simulation: Simulation, wanted: Wanted, caller: Library | None) -> bool:
         stem, soname, _ = wanted

@@ -104,7 +104,9 @@ class PackageLoader:
 
     def _preloaded(self, name: str) -> str | None:
         for holder in self._holders(framework_of(name)):
-            if path := next((path for path in holder.binaries if path.endswith(f"/{name}")), None):
+            # A wheel has no links, so the file may bear its whole release.
+            fitting = (path for path in holder.binaries if f"/{name}." in f"{path}.")
+            if path := min(fitting, key=lambda path: not path.endswith(name), default=None):
                 # Importing another package loads its library, but NVIDIA's wheels have no code to do that.
                 if holder.name.startswith("nvidia-") and holder is not self._contents:
                     return path if any(one.loads_from_wheels for one in self._loaders) else None

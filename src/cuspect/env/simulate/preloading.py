@@ -15,6 +15,7 @@ _FOLDER_AND_NAMES = r"""["'](?P<folder>\w+)["'],\s*\[(?P<names>\s*["']lib[^\]]*)
 _LOADER_STEP = rf"""load_nvidia_dynamic_lib\(["'](?P<stem>\w+)  # through cuda-pathfinder
     | (?<![\w.])(?P<module>[\w.]+)\.load_library\(\)  # another wheel's loader
     | ["'](?P<own>{_SONAME})["']"""
+_DOES_WITHOUT = r"DynamicLibNotFoundError|except[^:\n]*\b(Exception|RuntimeError)\b|except:"
 
 
 def preload_listed(simulation: Simulation, sites: Sequence[str], source: str, why: str) -> bool:
@@ -28,21 +29,27 @@ def preload_listed(simulation: Simulation, sites: Sequence[str], source: str, wh
     return bool(lists)
 
 
-def follow_loader(simulation: Simulation, sites: Sequence[str], source: str, seen: set[str]) -> None:
-    """A wheel's `load.py` calls those of other wheels, and opens its own library."""
+def follow_loader(simulation: Simulation, sites: Sequence[str], source: str, seen: set[str]) -> list[str]:
+    """A wheel's `load.py` calls those of other wheels, and opens its own library.
+
+    Gives the stems of the libraries that it insists on, and that cuda-pathfinder would not find.
+    """
     if source in seen:
-        return
+        return []
     seen.add(source)
-    directory = posixpath.dirname(source)
-    for step in re.finditer(_LOADER_STEP, re.sub("#.*", "", simulation.tree.read_text(source)), re.VERBOSE):
+    directory, code = posixpath.dirname(source), re.sub("#.*", "", simulation.tree.read_text(source))
+    absent = []
+    for step in re.finditer(_LOADER_STEP, code, re.VERBOSE):
         if step["stem"]:
-            find_library(simulation, sites, step["stem"], is_real=True)
+            is_found = find_library(simulation, sites, step["stem"], is_real=True)
+            absent += [] if is_found or re.search(_DOES_WITHOUT, code) else [step["stem"]]
         elif step["module"]:
             others = (f"{site}/{step['module'].replace('.', '/')}/load.py" for site in sites)
             if other := next(filter(simulation.tree.exists, others), None):
-                follow_loader(simulation, sites, other, seen)
+                absent += follow_loader(simulation, sites, other, seen)
         elif paths := simulation.tree.glob(directory, f"lib*/{step['own']}"):
             simulation.open(paths[0])
+    return absent
 
 
 def find_library(simulation: Simulation, sites: Sequence[str], stem: str, *, is_real: bool) -> Library | None:
