@@ -83,6 +83,8 @@ def test_a_hole_beside_code_that_runs_is_a_warning_and_a_special_module_is_nothi
 
 
 def test_a_hole_in_a_package_that_only_came_along_is_a_note(machine, report_on):
+    machine.package("tools", "1.0", requires=["app; extra == 'test'"])
+    assert problems(report_on("app", core="both", extra="turing")) == {"cannot-run-here": "warning"}
     machine.package("server", "1.0", requires=["app"])
     assert finding(report_on("app", core="both", extra="turing"), "cannot-run-here").severity == "note"
     assert problems(report_on("app", core="turing")) == {"cannot-run-here": "error"}

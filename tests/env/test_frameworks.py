@@ -241,6 +241,16 @@ def test_a_library_that_a_loader_insists_on(gpu, caught, fails):
     assert not fails or "nvidia-nvjitlink-cu12" in finding(report, "missing-library").fix
 
 
+def test_a_loader_takes_a_library_from_the_search_path(gpu):
+    gpu.package("cuda-pathfinder", "1.3")
+    gpu.package(
+        "cudf-cu12", "26.2.0", [gpu.write(gpu.site / "libcudf/load.py", 'load_nvidia_dynamic_lib("cufile")')]
+    )
+    assert gpu.report().readiness[0].imports == "unknown"
+    gpu.search(library(gpu.directory / "cuda/libcufile.so.0").parent)
+    assert problems(gpu.report()) == {}
+
+
 def test_rapids_loaders_call_each_other(gpu):
     path = wheel(gpu, "cufile", "libcufile.so.0")
     gpu.write(gpu.site / "libcudf/load.py", 'libkvikio.load_library()\n_load("libcudf.so")')
@@ -395,3 +405,28 @@ def test_a_deleted_library_that_a_framework_opens_is_one_finding(gpu):
     (gpu.wheel_directory("cufft") / "libcufft.so.11").unlink()
     report = gpu.report()
     assert problems(report) == {"missing-files": "error"} and answer(report, "jax")[0] == "no"
+
+
+def test_condas_cupy_states_its_cuda_and_lacks_features_without_their_libraries(gpu):
+    gpu.write(gpu.site / "cupy/.data/_wheel.json", '{"packaging": "conda", "cuda": "12.x", "cudnn": {}}')
+    gpu.package("cupy", "13.4.1", [library(gpu.site / "cupy_backends/cuda/libs/nvrtc.so")])
+    report = gpu.report(assumed=assume("H100", "570"))
+    assert all(name in finding(report, "missing-library").fix for name in ("nvrtc-cu12", "cublas-cu12"))
+    gpu.search(library(gpu.directory / "cuda/libnvrtc.so.12").parent)
+    report = gpu.report()
+    note = finding(report, "missing-library")
+    assert note.severity == "note" and "cannot find libcublas.so.12" in note.message
+    for name in ("cublas.so.12", "cufft.so.11", "curand.so.10", "cusparse.so.12", "cusolver.so.11"):
+        library(gpu.directory / f"cuda/lib{name}")
+    assert "missing-library" not in [one.code for one in gpu.report().findings]
+
+
+def test_an_extra_does_not_take_torchs_cudnn_away(gpu):
+    small_torch(gpu, cuda="12.4")
+    gpu.package("torch", "2.7.0", gpu.site.glob("torch/**/*.so*"), ["nvidia-cudnn-cu12==9.1.0.70"])
+    gpu.package("nvidia-cudnn-cu12", "9.1.0.70", [library(gpu.site / "nvidia/cudnn/lib/libcudnn.so.9")])
+    facts = "[('cuda_version', '12.3'), ('cudnn_version', '8'), ('is_cuda_build', True)]"
+    gpu.write(gpu.site / "tensorflow/python/platform/build_info.py", facts)
+    framework = library(gpu.site / "tensorflow/libtensorflow_framework.so.2")
+    gpu.package("tensorflow", "2.16.1", [framework], ['nvidia-cudnn-cu12==8.9.7.29; extra == "and-cuda"'])
+    assert finding(gpu.report(), "missing-library").fix == "install tensorflow in an environment of its own"

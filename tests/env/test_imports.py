@@ -218,7 +218,10 @@ def test_a_package_without_a_list_of_files(machine, how):
         machine.write(
             record / "direct_url.json", f'{{"dir_info": {{"editable": true}}, "url": "file://{home}"}}'
         )
-    assert "--no-build-isolation" in finding(judged(machine), "missing-symbol").fix
+    fix = finding(judged(machine), "missing-symbol").fix
+    assert "--no-build-isolation" in fix and ("install setuptools" in fix) == (how != "egg")
+    source(machine, "setuptools/__init__.py")
+    assert "setuptools" not in finding(judged(machine), "missing-symbol").fix
 
 
 def test_load_imports_each_apart_and_explains_the_same_way(machine):

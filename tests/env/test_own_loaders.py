@@ -57,6 +57,7 @@ def test_a_default_build_serves_the_other_series(gpu):
         "sys.prefix + '/lib/libtbb.so.12'",
         "__file__.split('/lib/')[0] + '/lib/libtbb.so.12'",
         "'libtbb.so.12', bool(__file__)",
+        "'libtbb.so.12') if False else ctypes.CDLL(sys.prefix + '/lib/libtbb.so.12'",
         "sys.prefix and 'libm.so.6'",
     ],
 )
@@ -180,6 +181,10 @@ def test_a_stale_variable_does_not_beat_a_library_that_is_opened_by_its_path(gpu
         (["import torch", "from . import _C"], True),
         (["from . import tools", "from . import _C"], True),
         (["import layers", "from . import _C", "import torch"], True),
+        (
+            ["try:", "    import torch", "except OSError:", "    pass", "from . import _C", "import torch"],
+            True,
+        ),
         (["from . import _C", "import torch"], False),
         (["from . import _C, tools"], False),
     ],
@@ -222,6 +227,26 @@ def test_a_package_with_kernels_of_its_own_does_without_the_torch_of_its_plug_in
     ]
     gpu.package("net", "1.0", files)
     assert not gpu.really("from net import engine")[1] and problems(gpu.report()) == {}
+
+
+def test_a_main_module_is_no_plug_in(gpu):
+    small_torch(gpu)
+    files = [
+        module(gpu, "attn/helper", needs=["libcuda.so.1"]),
+        module(gpu, "attn/_C", needs=["libc10.so"], uses=["_ZN3c104GoneEv"]),
+        source(gpu, "attn/__init__.py", "if True:\n    import torch\n    from . import _C"),
+    ]
+    gpu.package("attn", "1.0", files)
+    assert gpu.really("import attn")[1] and row(gpu.report(), "attn").imports == "no"
+
+
+def test_a_wheel_that_imports_an_absent_torch_does_not_pass(gpu):
+    with zipfile.ZipFile(wheel := gpu.directory / "fast-1.0-py3-none-any.whl", "w") as archive:
+        archive.write(library(gpu.directory / "libfast.so", needs=["libcuda.so.1"]), "fast/libfast.so")
+        archive.writestr("fast/__init__.py", "import torch")
+        archive.writestr("fast-1.0.dist-info/METADATA", "Name: fast\nVersion: 1.0\n")
+    report = check_binaries(wheel, python=gpu.python)
+    assert report.imports[0].imports == "no" and "torch" in finding(report, "missing-dependency").fix
 
 
 def test_an_own_library_may_bear_its_whole_release(gpu):

@@ -339,7 +339,8 @@ def test_an_old_libstdcxx_stops_a_package_through_what_it_requires_here(gpu):
 
 def test_a_module_uses_cuda_through_a_library_of_condas(gpu):
     core = library(gpu.prefix / "lib/libtable_cuda.so.23", needs=["libcuda.so.1"])
-    record = {"depends": ["__cuda"], "files": [f"lib/{core.name}"]}
+    record = {"depends": ["__cuda"], "files": ["lib/libtable_cuda.so.2.3.0"]}
+    core.with_name("libtable_cuda.so.2.3.0").write_bytes(core.read_bytes())
     gpu.write(gpu.prefix / "conda-meta/libtable-23.0-h0_cuda.json", json.dumps(record))
     gpu.package("table", "23.0", [module(gpu, "table/_cuda", needs=[core.name], rpath=str(core.parent))])
     assert row(gpu.report(), "table").gpu == "yes"
@@ -385,6 +386,8 @@ def test_pips_cpu_build_over_condas_cuda_build(gpu):
         (">=5.28.0", "3.20.3", "warning"),
         (" (>=2.0,<2.7)", "1.26.4", "warning"),
         (">=5.28", "5.26.1", "note"),
+        (">=24.0", "23.2", "note"),
+        (">=5", "0.1.dev1+g0a1b", None),
         ("~=0.30.1", "0.29", "note"),
         ("<2", "2.0.1", "note"),
         ("<0.62", "0.65.0", "note"),
@@ -422,7 +425,11 @@ def test_a_module_for_another_python_beside_libraries_that_pose_as_modules(gpu):
         ("import torch", "no"),
         ("from .tools import x", "no"),
         ("import gone.away", "unknown"),
-        ("import os, json", "yes"),
+        ("import os, json, __main__", "yes"),
+        ("try:\n    # It is needed.\n    import torch\n\nexcept ImportError:\n    raise OSError", "no"),
+        ("try:\r\n    import torch\r\nexcept ImportError:\r\n    raise\r\n", "no"),
+        ("try:\n    import torch\nexcept ImportError as e:\n    if not e.name:\n        raise", "yes"),
+        ("try:\n    if False:\n        import torch\nexcept ImportError:\n    raise", "yes"),
         ("'''\nimport gone\n'''", "yes"),
         ("try:\n    import gone\nexcept ImportError:\n    pass", "yes"),
         ("import sys; sys.path.append(__path__[0] + '/bundled')\nimport gone", "yes"),
@@ -445,9 +452,74 @@ def test_a_linker_script_is_no_damaged_library(gpu, text, imports):
     assert row(gpu.report(), "fast").imports == imports
 
 
-@pytest.mark.parametrize("start", ["from . import core", "from . import passes"])
+@pytest.mark.parametrize("start", ["from . import core", "from . import core\nif core: from . import passes"])
 def test_modules_that_were_published_broken_matter_only_if_they_are_imported(gpu, start):
     files = [module(gpu, f"ir/{name}", uses=["never_defined"]) for name in ("passes", "dialects")]
     files += [module(gpu, "ir/core", needs=["libcuda.so.1"]), source(gpu, "ir/__init__.py", start)]
     gpu.package("ir", "1.0", files)
-    assert (row(gpu.report(), "ir").imports == "yes") == (not gpu.really("import ir")[1]) == ("core" in start)
+    imports = not gpu.really("import ir")[1]
+    assert (row(gpu.report(), "ir").imports == "yes") == imports == ("passes" not in start)
+
+
+def test_a_second_package_of_the_wheel_may_be_for_torch(gpu):
+    files = [module(gpu, "sim_torch/ops"), source(gpu, "sim_torch/__init__.py", "import torch")]
+    package(gpu, "sim", files=files)
+    assert not gpu.really("import sim")[1] and problems(gpu.report()) == {}
+
+
+@pytest.mark.parametrize(("driver", "fix"), [("580", "pip install torch"), ("535", "torch for CUDA 12")])
+def test_an_absent_torch_is_chosen_for_the_driver(gpu, driver, fix):
+    package(gpu, "fast", "import torch")
+    assert fix in finding(gpu.report(assumed=assume("A100", driver)), "missing-dependency").fix
+
+
+def test_a_bound_on_another_part_of_a_namespace_does_not_count(gpu):
+    for part in ("auth", "wire"):
+        record = gpu.package(f"big-{part}", "1.0", [source(gpu, f"big/{part}/__init__.py", "pass")])
+        gpu.write(record / "RECORD", (record / "RECORD").read_text() + f"{record.name}/RECORD,,\n")
+    package(gpu, "fast", "import big.wire", requires=["big-auth>=2", "big-wire>=2"])
+    assert "big-wire" in finding(gpu.report(), "unmet-pin").message
+
+
+def test_a_library_that_is_both_linked_and_opened_gets_one_finding(gpu):
+    files = [
+        module(gpu, "llm/_C"),
+        library(gpu.site / "llm/cuda/libback.so", needs=["libcublas.so.12"]),
+        source(gpu, "llm/__init__.py", "from . import _C\ndef load(ctypes): ctypes.CDLL('libcublas.so.12')"),
+    ]
+    gpu.package("llm", "1.0", files)
+    assert "libcublas.so.12" in finding(gpu.report(), "missing-library").message
+
+
+def from_conda(machine, record, holder, files=()):
+    machine.write(record / "INSTALLER", "conda")
+    listed = [str(path.relative_to(machine.prefix)) for path in (record / "METADATA", *files)]
+    machine.write(machine.prefix / f"conda-meta/{holder}.json", json.dumps({"depends": [], "files": listed}))
+
+
+def test_condas_build_comes_back_from_the_package_that_has_its_files(gpu):
+    shared = module(gpu, "array/_C", needs=["libcuda.so.1"])
+    from_conda(gpu, gpu.package("array", "13.4", [shared]), "array-core-13.4-h0_0", [shared])
+    gpu.package("array-cuda11x", "13.6", [module(gpu, "array/_C", needs=["libcudart.so.11.0"])])
+    report = gpu.report()
+    assert list(problems(report)) == ["overwritten-files"]
+    *_, removal, again = (step.command for step in finding(report, "overwritten-files").steps)
+    assert removal.endswith("array-cuda11x") and again.endswith("array-core=13.4")
+
+
+def test_a_partner_of_condas_torch_comes_from_conda(gpu):
+    small_torch(gpu)
+    gpu.torch_version("2.7.0.post303", "13.0")
+    from_conda(gpu, gpu.site / "torch-2.7.0.dist-info", "pytorch-2.7.0-cuda130_303")
+    package(gpu, "torchvision", requires=["torch==2.7.0"], needs=["libc10.so"], uses=["_ZN3c104GoneEv"])
+    report = gpu.report()
+    assert list(problems(report)) == ["missing-symbol"] and "requires" not in report.findings[0].message
+    assert "'torchvision=*=cuda*' pytorch=2.7.0" in report.findings[0].fix
+
+
+def test_an_extension_follows_the_framework_that_requires_it(gpu):
+    core = library(gpu.site / "tensorflow/libtensorflow_framework.so.2")
+    gpu.package("tensorflow", "2.16.1", [core], ["files"])
+    plug_in = library(gpu.site / "files/libfiles.so", needs=[core.name, "libcuda.so.1"])
+    gpu.package("files", "0.37", [plug_in])
+    assert [one.gpu for one in gpu.report().readiness] == ["no", "no"]

@@ -45,6 +45,15 @@ def test_an_unused_system_toolkit_is_a_note(torch_machine):
     assert finding(torch_machine.report(), "toolkit-torch-mismatch").severity == "note"
 
 
+def test_the_usual_toolkit_on_path_is_a_warning_only_for_someone_who_builds(torch_machine):
+    (torch_machine.root / "usr/local").mkdir(parents=True)
+    (torch_machine.root / "usr/local/cuda").symlink_to(torch_machine.toolkit("12.8"))
+    path = f"/usr/local/cuda/bin:{torch_machine.bin}"
+    assert finding(torch_machine.report(PATH=path), "toolkit-torch-mismatch").severity == "note"
+    torch_machine.package("ninja", "1.11")
+    assert problems(torch_machine.report(PATH=path)) == {"toolkit-torch-mismatch": "warning"}
+
+
 def test_cuda_home_without_a_compiler(machine):
     assert problems(machine.report(CUDA_HOME=machine.directory / "gone")) == {"cuda-home-invalid": "warning"}
     assert problems(machine.report(CUDA_HOME=machine.directory)) == {}

@@ -280,3 +280,13 @@ def test_an_installed_package_with_a_bound_that_is_no_longer_valid(place, stock)
     [metadata] = place.make("uv", ["fast"]).site.glob("fast-*/METADATA")
     metadata.write_text(metadata.read_text().replace("Dist: torch", "Dist: torch (>=1.9.*)"))
     assert problems(place.plan()) == ["fast"]
+
+
+def test_uv_goes_past_an_extra_index_of_pips_as_pip_would(place, broken, monkeypatch, tmp_path):
+    place.make("uv", broken)
+    (tmp_path / "extra/fast").mkdir(parents=True)
+    (tmp_path / "extra/fast/index.html").write_text('<a href="fast-0.1-py3-none-any.whl">old</a>')
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", (tmp_path / "extra").as_uri())
+    place.apply()
+    assert place.runs("import torch, fast")

@@ -9,7 +9,9 @@ from cuspect.env.services import import_finding
 from cuspect.output.wording import listed
 
 # These are mended in the environment, whichever package meets them.
-_OF_THE_ENVIRONMENT = ("library", "libstdc++", "cuda-torch", "no-framework", "driver", *WINDOWS_CAUSES)
+_OF_THE_ENVIRONMENT = (
+    "library", "libstdc++", "cuda-torch", "no-framework", "dependency", "driver", *WINDOWS_CAUSES,
+)  # fmt: skip
 _BRING_CUDA = ("nvidia-", "cuda-toolkit")
 
 

@@ -127,7 +127,9 @@ class Examination:
             driver_signs=hardware.signs,
             python=self.interpreter
             and self.interpreter.python._replace(
-                package_count=self.inventory.count, programs_from=self._programs_from
+                package_count=self.inventory.count,
+                programs_from=self._programs_from,
+                has_setuptools=self.inventory.has_module("setuptools"),
             ),
             host=self._host.optional(),
             toolchain=toolchain,

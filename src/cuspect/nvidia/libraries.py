@@ -22,6 +22,7 @@ _SUFFIXES: dict[tuple[int, ...], str] = {
     (11, 0): "cudart 11.0 nvrtc 11.0 cublas 11 cublasLt 11 cusparse 11 cudnn 8 nvvm 4",
     (11, 1): "nvrtc 11.1 cusolver 11",
     (11, 2): "nvrtc 11.2",
+    (11, 4): "cufile 0",
     (12, 0): "cudart 12 nvrtc 12 cublas 12 cublasLt 12 cufft 11 cusparse 12 cudnn 9 cupti 12 nvJitLink 12",
     (13, 0): "cudart 13 nvrtc 13 cublas 13 cublasLt 13 cufft 12 cusolver 12 cupti 13 nvJitLink 13",
 }

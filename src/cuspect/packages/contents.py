@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
-from itertools import accumulate, islice
 
 from cuspect.fs.system import is_dll, is_native
 from cuspect.packages.distributions import Distribution, extra_of, required_name
 from cuspect.packages.importable import NOT_PACKAGES, files_in
+from cuspect.packages.imports import Imports
 from cuspect.packages.inventory import Inventory
 
 _RECORDED = re.compile(r"^([^,\n]+\.py),", re.MULTILINE)
@@ -20,13 +20,6 @@ _NAMES_THE_WHEELS = re.compile(
 )
 _BUILDS_A_PATH = re.compile(rb"__file__|sys\.\w*prefix|sysconfig|getsitepackages|\.locate(_file)?\(")
 _LIKELY_LOADER = re.compile(r"__init__|load|ext|lib|ffi")
-# Imports that are not indented always run.
-_IMPORT = re.compile(
-    r"""\n(?: import [ ]+ (?P<plain>[\w., ]+)
-           | from [ ]+ (?P<dots>\.*) (?P<source>[\w.]*) [ ]+ import [ ]* (?P<names> \([^)]*\) | .* ) )""",
-    re.VERBOSE,
-)
-_LISTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 # The code that loads binaries lies near the top of a package.
 _MOST_SOURCES, _FIRST_SOURCES = 400, 12
 _FINDS_MORE_MODULES = re.compile(r"sys\.(path|meta_path|modules\[.*\] *=|modules\.\w+\()|addsitedir")
@@ -49,7 +42,6 @@ class Contents:
     def __init__(self, inventory: Inventory, distribution: Distribution) -> None:
         self.inventory, self.tree, self.distribution = inventory, inventory.tree, distribution
         self.name = distribution.name
-        self._imports: dict[str, dict[str, None]] = {}
         start = posixpath.join(distribution.site, "")
         paths = (claim.path for claim in distribution.claims if claim.path.startswith(start))
         files = {path: path.removeprefix(start) for path in paths} | dict(distribution.unclaimed)
@@ -121,9 +113,11 @@ class Contents:
 
     def opens(self, library: str, *, by_path: bool = False) -> bool:
         """Whether one of its Python files opens libraries and names this one."""
-        bare = rb"""(?:%s)\w*\(\s*["']%s["']""" % (_LOADS_BY_PATH.pattern, re.escape(library).encode())
-        texts = _opening(library, self._loader_texts())
-        return any(not by_path or (_BUILDS_A_PATH.search(one) and not re.search(bare, one)) for one in texts)
+        texts = self._loader_texts()
+        if by_path:
+            bare = rb"""(CDLL|dlopen|LoadLibrary)\(\s*["']%s["']""" % re.escape(library).encode()
+            texts = (re.sub(bare, b"", one) for one in _opening(library, texts) if _BUILDS_A_PATH.search(one))
+        return any(_opening(library, texts))
 
     def may_open_on_import(self, library: str) -> bool:
         """The same, of the files that its import runs."""
@@ -150,51 +144,37 @@ class Contents:
 
     @cached_property
     def imported_by_sources(self) -> set[str]:
-        return {
-            name
-            for module in self._sources_run(_MOST_SOURCES)
-            for name in (module, *self._imports_of(module))
-        }
+        run = self.imports.sources_run(self.modules, _MOST_SOURCES)
+        return {name for module in run for name in (module, *self.imports.of(module))}
+
+    def may_import(self, module: str) -> bool:
+        """Whether a file that its import runs names the module at all."""
+        run = self.imports.sources_run(self.modules, _MOST_SOURCES)
+        return any(module.rpartition(".")[2] in self.imports.text_of(one) for one in run)
 
     @cached_property
     def absent_modules(self) -> list[str]:
-        """What its first files import, and the import path does not have."""
-        first = list(self._sources_run(_FIRST_SOURCES))
-        names = {name: None for module in first for name in self._imports_of(module) if name.isidentifier()}
+        """What the first files of its main module import, and the import path does not have."""
+        main = [one for one in self.modules if one == self.name.replace("-", "_") or not self.modules[1:]]
+        first = list(self.imports.sources_run(main, _FIRST_SOURCES))
+        names = {name: None for module in first for name in self.imports.of(module) if name.isidentifier()}
         absent = [name for name in names if not self.inventory.has_module(name)]
-        texts = (self.tree.read_text(self._source_of[module]) for module in first)
+        texts = map(self.imports.text_of, first)
         return [] if absent and any(map(_FINDS_MORE_MODULES.search, texts)) else absent
 
-    def _sources_run(self, most: int) -> Iterator[str]:
-        """Its own modules that the import runs, the nearest first."""
-        pending = [name for name in self.modules if name in self._source_of]
-        seen = set(pending)
-        for name in islice(pending, most):
-            yield name
-            new = sorted(self._imports_of(name).keys() - seen)
-            seen.update(new)
-            pending += filter(self._source_of.__contains__, new)
-
-    def imported_before(self, modules: Collection[str]) -> Iterator[str]:
-        """What its import has asked for by the time that it gets to one of these."""
-        pending, seen = list(reversed(self.modules)), set[str]()
-        while pending and (name := pending.pop()) not in modules:
-            if name not in seen:
-                seen.add(name)
-                yield name
-                pending += reversed(self._imports_of(name)) if name in self._source_of else ()
+    @cached_property
+    def python_modules(self) -> dict[str, str]:
+        """With their files. Python prefers a compiled module to its source."""
+        names = ((inner[:-3].removesuffix("/__init__"), path) for path, inner in self.sources.items())
+        found = {name.replace("/", "."): path for name, path in names}
+        for inner in self.binaries.values():
+            if is_named_a_module(inner) and not found.get(module_name(inner), "").endswith("/__init__.py"):
+                found.pop(module_name(inner), None)
+        return found
 
     @cached_property
-    def _source_of(self) -> dict[str, str]:
-        names = ((inner[:-3].removesuffix("/__init__"), path) for path, inner in self.sources.items())
-        return {name.replace("/", "."): path for name, path in names}
-
-    def _imports_of(self, module: str) -> dict[str, None]:
-        if module not in self._imports:
-            path = self._source_of[module]
-            package = module if path.endswith("/__init__.py") else module.rpartition(".")[0]
-            self._imports[module] = _imports_in(self.tree.read_text(path), package)
-        return self._imports[module]
+    def imports(self) -> Imports:
+        return Imports(self.tree, self.python_modules)
 
 
 def contents_of(inventory: Inventory, found: Distribution) -> Contents:
@@ -213,20 +193,3 @@ def _opening(library: str, texts: Iterable[bytes]) -> Iterator[bytes]:
     in_a_string = rb"""(?m)^[^#\n]*["'/\\]""" + re.escape(library).encode()
     likely = (text for text in texts if library.encode() in text and _LOADS_BY_PATH.search(text))
     return (text for text in likely if re.search(in_a_string, text))
-
-
-def _imports_in(source: str, package: str) -> dict[str, None]:
-    """Each module that may be meant, in order, and after the packages around it."""
-    found: dict[str, None] = {}
-    # Every other piece is a docstring, with its examples.
-    for quotes in ('"""', "'''"):
-        source = "".join(source.split(quotes)[::2])
-    for plain, dots, origin, names in _IMPORT.findall(f"\n{source}"):
-        listed = plain or names
-        words = _LISTED.findall(re.sub("#.*", "", listed) if "#" in listed else listed)
-        outer = package.rsplit(".", len(dots) - 1)[0] if dots else ""
-        base = f"{outer}.{origin}".strip(".")
-        for word in words if plain else [base]:
-            found |= {} if word in found else dict.fromkeys(accumulate(word.split("."), "{}.{}".format))
-        found |= {} if plain else {f"{base}.{word}": None for word in words}
-    return found

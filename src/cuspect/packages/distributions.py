@@ -241,6 +241,18 @@ def cpu_variants(tree: Tree, prefix: str) -> dict[str, str]:
     return {canonical(record[1]): record[2] for record in records if record}
 
 
+def conda_holder(tree: Tree, found: Distribution | None) -> str | None:
+    """The release of conda's that has a Python package's files, as `cupy-core` has CuPy's."""
+    if not (found and found.manager == "conda"):
+        return None
+    directory = re.sub(r"/(lib/python[^/]*|Lib)/site-packages$", "/conda-meta", found.site)
+    for file_name in tree.list(directory):
+        name, is_alike, _ = file_name.partition(f"-{found.version}-")
+        if is_alike and posixpath.basename(found.record) in tree.read_text(f"{directory}/{file_name}"):
+            return f"{name}={found.version}"
+    return None
+
+
 def _depends_on_cuda(tree: Tree, record: str) -> bool:
     try:
         with tree.open(record) as source:

@@ -15,6 +15,7 @@ from cuspect.packages.distributions import (
     TOP_SOURCE,
     Claim,
     Distribution,
+    conda_holder,
     extra_of,
     required_name,
     source_claims,
@@ -105,7 +106,8 @@ class Inventory:
         return {module: home for found in self._by_name.values() for module, home in found.homes}
 
     def has_module(self, name: str) -> bool:
-        return name in self._homes or name in sys.stdlib_module_names or name in self._top_names
+        is_built_in = name in sys.stdlib_module_names or name == "__main__"
+        return is_built_in or name in self._homes or name in self._top_names
 
     @cached_property
     def _top_names(self) -> set[str]:
@@ -232,6 +234,7 @@ class Inventory:
                 origin_of(self.tree, found),
                 tuple(pins[found.name]),
                 found.keep_as,
+                conda_holder(self.tree, self.get(found.name)) if found.manager == "conda" else None,
             )
             for found in shown
             if self.is_used(found)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cuspect.packages.distributions import Distribution
 from cuspect.packages.model import Pin
-from cuspect.packages.releases import canonical, numbers, public_version
+from cuspect.packages.releases import canonical, numbers, public_version, without_condas_number
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -46,7 +46,8 @@ def _pin(package: str, requirement: "Requirement", target: Distribution | None) 
     met = None
     if target:
         with suppress(InvalidVersion):
-            met = requirement.specifier.contains(Version(target.version), prereleases=True)
+            release = without_condas_number(target.version) if target.name == "torch" else target.version
+            met = requirement.specifier.contains(Version(release), prereleases=True)
     installed = target.version if target else None
     return Pin(package, canonical(requirement.name), str(requirement.specifier), installed, met)
 

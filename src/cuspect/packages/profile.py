@@ -41,6 +41,7 @@ class GpuRule(NamedTuple):
     cpu_packages: tuple[str, ...] = ()
     other_backends: tuple[str, ...] = ()
     opens: tuple[str, ...] = ()
+    opens_for_features: tuple[str, ...] = ()
     opens_in: str | None = None
     names_them: bool = False
     bare_names: bool = False

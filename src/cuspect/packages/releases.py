@@ -29,6 +29,11 @@ def public_version(version: str) -> str:
     return version.partition("+")[0]
 
 
+def without_condas_number(torch_version: str) -> str:
+    """conda-forge's torch calls itself `2.5.1.post303` after its build."""
+    return re.sub(r"\.post\d{3}$", "", torch_version)
+
+
 def tag_of(version: str) -> str:
     """The name of the build: `cu121` of `2.1.0+cu121`."""
     return version.partition("+")[2]

@@ -11,7 +11,7 @@ from cuspect.env.diagnoses.readiness import Remark, does_not_use_gpu, limited, n
 from cuspect.env.diagnoses.search_changes import displace
 from cuspect.env.model.cuda_choice import cuda_major
 from cuspect.env.model.faults import Claim, Fault, of_package
-from cuspect.env.model.gpu_use import AFTER_TORCH, GpuUse, Supply
+from cuspect.env.model.gpu_use import AFTER_TORCH, GpuUse, Supply, with_lacking
 from cuspect.env.model.loading import LinkedPackage, LoadFailure
 from cuspect.env.model.report import EnvReport, Library
 from cuspect.env.model.steps import Fix, GetBuild, ImportFirst, Install, Manual, Or, SetVariable, search_first
@@ -75,6 +75,8 @@ def _judge(report: EnvReport, use: GpuUse) -> Results:
 
 def _works(report: EnvReport, use: GpuUse) -> Results:
     yield understood(use.package)
+    if use.does_without and report.gpus:
+        yield from _lacks_features(report, use)
     if use.only_after:
         yield limited(use.package, f"only after {use.only_after}")
         needs = listed(use.preloaded, 2)
@@ -94,6 +96,16 @@ def _works(report: EnvReport, use: GpuUse) -> Results:
             findable(report, use) if is_by_chance else (),
             (Claim("part", use.package),),
         )
+
+
+def _lacks_features(report: EnvReport, use: GpuUse) -> Results:
+    from cuspect.env.diagnoses.absent_libraries import supply
+
+    yield limited(use.package, f"cannot find {listed(use.does_without, 1)}")
+    if failure := with_lacking(use, use.does_without).failure:
+        _, fix, choices = supply(report, LinkedPackage(use.package, ""), failure, use)
+        message = f"{_release(report, use)} cannot find {listed(use.does_without, 3)}, so it lacks features."
+        yield Fault("missing-library", "note", of_package(use.package), message, fix, choices)
 
 
 def _severity(report: EnvReport, use: GpuUse, usual: Severity) -> Severity:
@@ -173,7 +185,8 @@ def _lacking(report: EnvReport, use: GpuUse, failure: LoadFailure) -> Results:
         return
     from cuspect.env.diagnoses.absent_libraries import supply
 
-    hint, fix, choices = supply(report, LinkedPackage(use.package, ""), failure, use)
+    whole = failure._replace(also_absent=(*failure.also_absent, *use.does_without))
+    hint, fix, choices = supply(report, LinkedPackage(use.package, ""), whole, use)
     verb = "cannot use the GPU: it needs" if use.has_profile else "opens"
     message = f"{_release(report, use)} {verb} {listed(use.lacking, 3)}, which it cannot find. {hint}".strip()
     severity: Severity = "error" if report.gpus and use.has_profile else "warning"
@@ -183,6 +196,7 @@ def _lacking(report: EnvReport, use: GpuUse, failure: LoadFailure) -> Results:
         Claim("search", use.package),
         Claim("deleted", f"{use.package} {failure.library}"),
         *(Claim("library", f"{use.package} {one}") for one in use.lacking),
+        *(Claim("gpu-library", f"{use.package} {one}") for one in use.lacking if not use.has_profile),
     )
     yield Fault(
         "missing-library",

@@ -62,9 +62,9 @@ def _fault(
         message += f" It is the same for {listed(also, 4)}."
     follows = [Claim("build", package), Claim("gpu-code", package)]
     follows += [Claim("old-driver", "torch")] if _is_newer_major(report, gaps[0]) else []
-    row, installed = report.row(package), report.package(package)
+    row = report.row(package)
     # Few programs use every part of a package that only came along with another.
-    is_aside = installed and installed.required_by and all(gap.gpu and not gap.needs_driver for gap in gaps)
+    is_aside = all(gap.came_along and gap.gpu and not gap.needs_driver for gap in gaps)
     return Fault(
         "cannot-run-here",
         "error" if is_fatal else "note" if is_aside else "warning",

@@ -29,7 +29,9 @@ def missing_files(report: EnvReport) -> Iterator[Fault | Remark]:
         yield fault
         yield from (limited(name, f"files of {gone.package} are gone") for name in fault.stops)
         # What a compiled module imports cannot be read from it.
-        package, has_module = report.package(gone.package), any(map(is_named_a_module, gone.paths))
+        names = map(posixpath.basename, gone.paths)
+        has_module = any(is_named_a_module(name) and "test" not in name for name in names)
+        package = report.package(gone.package)
         for name in filter(report.row, package.required_by if package and has_module else ()):
             yield not_examined(name, f"a module of {gone.package} is gone", "imports")
         if gone.stops_import:

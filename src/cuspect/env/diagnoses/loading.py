@@ -149,7 +149,7 @@ def _root_causes(
     """What would explain the failure, if another fault claims it."""
     follows = [Claim("library", DRIVER)] if failure.library in (DRIVER, dll_name(DRIVER)) else []
     follows.append(Claim("deleted", f"{name} {failure.library}"))
-    if any(failure.binary in one.paths and one.on_disk != name for one in report.overwrites):
+    if any(failure.binary in one.paths for one in report.overwrites):
         follows.append(Claim("files", name))
     # Another release of it is unlikely to bring a library of NVIDIA's along.
     if not any(map(family_of, failure.absent)):
@@ -176,6 +176,7 @@ def _victims(report: EnvReport, name: str, failure: LoadFailure, alike: Sequence
 def _claims(name: str, failure: LoadFailure, alike: Sequence[LoadFailure]) -> Iterator[Claim]:
     if failure.role != "main" or failure.moment != "import":
         yield Claim("part", name)
+        yield from (Claim("gpu-library", f"{name} {one}") for one in failure.absent if failure.role == "gpu")
         return
     yield Claim("loading", name)
     yield from (Claim("loading", one.package) for one in alike if one.moment == "import")

@@ -9,6 +9,7 @@ from cuspect.env.diagnoses.own_builds import compiled_again, other_compiler
 from cuspect.env.diagnoses.search_changes import Remedy, displace
 from cuspect.env.diagnoses.shared_files import mend_files
 from cuspect.env.fixes.safety import brings_requirements, installed_again, objections, other_release
+from cuspect.env.model.cuda_choice import newest_major
 from cuspect.env.model.loading import ABSENCE_CAUSES, WINDOWS_CAUSES, LinkedPackage, LoadFailure
 from cuspect.env.model.report import EnvReport, Library, Python
 from cuspect.env.model.steps import (
@@ -23,6 +24,7 @@ from cuspect.env.model.steps import (
     on_driver,
     search_first,
 )
+from cuspect.nvidia.libraries import MAJORS
 from cuspect.nvidia.wheels import wheel_major
 from cuspect.packages.model import Package
 from cuspect.packages.pins import excludes, is_met
@@ -89,6 +91,9 @@ def _other_build(report: EnvReport, linked: LinkedPackage, package: Package, fai
             # Only the project that requires it knows where it gets it.
             if package.origin and failure.cause == "dependency":
                 return (by_hand(f"install {supplier}{pin}"),)
+            # The index's torch is for the newest CUDA.
+            if supplier == "torch" and not pin and newest_major(report) < MAJORS[-1]:
+                return (GetBuild("torch"),)
             return (other_release(report, supplier, pin),)
         case "cuda-torch":
             return (GetBuild("torch"),)

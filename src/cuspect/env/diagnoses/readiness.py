@@ -69,9 +69,9 @@ def readiness(
         if name not in rows:
             rows[name] = None  # Packages can require each other.
             package = linked.get(name) or LinkedPackage(name, "")
-            needed = filter(
-                None, map(row_of, filter(names.__contains__, (package.framework or "", *package.needs)))
-            )
+            # An extension's answer follows its framework's, even if that requires it.
+            needs = [one for one in package.needs if linked.get(one, package).framework != name]
+            needed = filter(None, map(row_of, filter(names.__contains__, (package.framework or "", *needs))))
             inherited = (remark for need in needed for remark in _inherited(report, package, need))
             all_ = [*by_package.get(name, ()), *general, *inherited]
             row = _row(report, name, versions.get(name, ""), all_)
@@ -103,7 +103,9 @@ def _cause(row: Readiness, faults: Sequence[Fault], needs: Iterable[Readiness]) 
 def _inherited(report: EnvReport, package: LinkedPackage, need: Readiness) -> Iterator[Remark]:
     """No package says yes while something that it needs says no."""
     name, is_framework = package.name, need.package == package.framework
-    if any(job.package == need.package and job.weight == "unused" for job in report.compiles):
+    if not is_framework and any(
+        job.package == need.package and job.weight == "unused" for job in report.compiles
+    ):
         return
     if need.imports == "no" and report.was_imported(name):
         yield limited(name, f"it requires {need.package}, which does not import")

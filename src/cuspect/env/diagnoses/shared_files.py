@@ -129,7 +129,9 @@ def _overwrite(report: EnvReport, overwrite: Overwrite) -> Results:
         of_package(intended),
         message,
         untangle(report, overwrite),
-        claims=tuple(Claim("files", name) for name in overwrite.packages if name != overwrite.on_disk),
+        claims=tuple(
+            Claim("files", name) for name in overwrite.packages if name != intended or not is_intact
+        ),
         stops=overwrite.packages,
     )
 
@@ -149,7 +151,7 @@ def intended_owner(report: EnvReport, overwrite: Overwrite) -> str:
 
     def merit(name: str) -> tuple[int, ...]:
         package, is_for_gpu = report.package(name) or Package(name, ""), _is_gpu_build(name, overwrite)
-        users = package.required_by
+        users, rivals = package.required_by, set(overwrite.packages) - {name}
         has_framework = wheel_major(name) in _majors(report).values()
         fits = has_framework or (is_for_gpu and named_major(name) in (None, major))
         return (
@@ -157,6 +159,8 @@ def intended_owner(report: EnvReport, overwrite: Overwrite) -> str:
             "torch" in users,
             _suits_torch(report, name),
             fits,
+            # conda has chosen its build for the CUDA that is there, whatever it is called.
+            package.manager == "conda" and not any(named_major(one) in (None, major) for one in rivals),
             is_for_gpu,
             bool((row := report.row(name)) and not row.doubt and row.cuda_code == "present"),
             len(users),

@@ -49,7 +49,11 @@ def _weight(report: EnvReport, toolchain: Toolchain) -> Severity:
 def _light_weight(report: EnvReport, toolchain: Toolchain) -> Severity:
     """A system-wide nvcc serves other projects too. That it does not suit this one may harm nobody."""
     is_unchosen = toolchain.home_from == "PATH" and toolchain.home in ("/", "/usr", "/usr/local")
-    return "note" if is_unchosen and not _is_used(report) else _weight(report, toolchain)
+    # NVIDIA's guide has everybody put this one on PATH.
+    is_usual = toolchain.home_from == "PATH" and toolchain.home == "/usr/local/cuda"
+    builds = report.package("ninja") or any(one.origin for one in report.packages)
+    is_idle = (is_unchosen or (is_usual and not builds)) and not _is_used(report)
+    return "note" if is_idle else _weight(report, toolchain)
 
 
 def _is_used(report: EnvReport) -> bool:

@@ -14,7 +14,7 @@ from cuspect.packages.model import Package
 from cuspect.packages.pins import is_met
 from cuspect.packages.profile import Build, Profile, SourceBuild
 from cuspect.packages.published_torch import INDEX, TORCH_NAMES, TORCH_PARTNERS
-from cuspect.packages.releases import is_before, numbers, public_version
+from cuspect.packages.releases import is_before, numbers, public_version, without_condas_number
 
 
 def with_builds(report: EnvReport, profiles: Sequence[Profile], fix: Fix) -> Fix:
@@ -47,7 +47,8 @@ def _is_safe(report: EnvReport, fix: Fix) -> bool:
 
 def _known_build(report: EnvReport, profile: Profile, package: Package, step: GetBuild) -> Fix:
     major = step.cuda or cuda_major(report)
-    if package.name in TORCH_NAMES or (package.name in TORCH_PARTNERS and package.manager == "conda"):
+    managers = (package.manager, (report.package("torch") or package).manager)
+    if package.name in TORCH_NAMES or (package.name in TORCH_PARTNERS and "conda" in managers):
         return _condas_torch(report, package, major) if step.aim != "source" else ()
     is_beyond_a_compile = step.wanted and step.aim == "cuda"
     if package.origin:
@@ -159,7 +160,12 @@ def _compiled(report: EnvReport, profile: Profile, package: Package, step: GetBu
     notes.append(f"needs the nvcc of CUDA {step.cuda or cuda_major(report)}")
     rebuild = Rebuild(package.name, (*options, *words), tuple(variables.items()), "; ".join(notes))
     other = Or(_described(report, step, or_compiled=False))
-    return (rebuild, other) if step.aim in ("torch", "source") else (rebuild,)
+    # Without isolation, the installer brings no tools for the build. uv's environments start without any.
+    lacks_tools = (
+        is_extension and report.python and not (report.python.has_setuptools or report.python.project)
+    )
+    tools = (Install(("setuptools",)),) if lacks_tools else ()
+    return (*tools, rebuild, other) if step.aim in ("torch", "source") else (*tools, rebuild)
 
 
 def _source_to_install(report: EnvReport, package: Package, source: SourceBuild | None) -> list[str]:
@@ -187,8 +193,10 @@ def _condas_torch(report: EnvReport, package: Package, major: int) -> Fix:
     """conda's solver chooses the releases that go together."""
     torch = report.package("torch") or package
     if package.name in TORCH_PARTNERS and report.torch and report.torch.cuda:
-        specs = (f"{package.name}=*=cuda*", f"pytorch={public_version(report.torch.version)}")
-        return (Install(specs, manager="conda"),)
+        release = without_condas_number(public_version(report.torch.version))
+        install = Install((f"{package.name}=*=cuda*", f"pytorch={release}"), manager="conda")
+        first = Manual("remove", f"torch is conda's, so first uninstall pip's {package.name}")
+        return (install,) if package.manager == "conda" else (first, install)
     return (Install(("pytorch-gpu", f"cuda-version={major}"), manager="conda"),) * (torch.manager == "conda")
 
 

@@ -5,7 +5,7 @@ from itertools import product
 
 from cuspect.env.model.report import EnvReport
 from cuspect.env.model.steps import Fix, Install, Manual, Or, Rebuild, Remove, Step
-from cuspect.nvidia.wheels import shares_libraries
+from cuspect.nvidia.wheels import shares_libraries, wheel_major
 from cuspect.output.wording import listed
 from cuspect.packages.distributions import required_name
 from cuspect.packages.model import Package
@@ -50,7 +50,8 @@ def _is_condas(report: EnvReport, removal: Remove) -> bool:
 
 
 def installed_again(package: Package) -> Install:
-    return brings_requirements(package)._replace(again=True)
+    install = brings_requirements(package)._replace(again=True)
+    return install._replace(requirements=(package.held_by,)) if package.held_by else install
 
 
 def other_release(report: EnvReport, name: str, specifier: str) -> Install:
@@ -160,7 +161,8 @@ def objections(report: EnvReport, step: Install, leaving: Collection[str] = ()) 
         yield f"install a build of {listed(touched(step), 9)} for {machine}; on x86-64, that is {wanted}"
     if step.manager == "pip":
         source = f" from {step.index_url}" if step.index_url else ""
-        for conflict in (*_broken_pins(report, step), *_overwritten_wheels(report, step, leaving)):
+        moved = _moved_by_an_extra(report, step)
+        for conflict in (*_broken_pins(report, step), *moved, *_overwritten_wheels(report, step, leaving)):
             yield f"{wanted}{source} would mend it, but {conflict}. Change both, or use two environments"
 
 
@@ -176,6 +178,17 @@ def _broken_pins(report: EnvReport, step: Install) -> Iterator[str]:
         for user, pin in present.pinned_by:
             if user not in touched(step) and excludes(pin, line, version) and is_met(pin, present.version):
                 yield f"{user} requires {pin.partition(';')[0].strip()}"
+
+
+def _moved_by_an_extra(report: EnvReport, step: Install) -> Iterator[str]:
+    """The extra that brings NVIDIA's wheels may ask for other releases than another package does."""
+    asking = {required_name(line) for line in step.requirements if "[" in line}
+    for project in (one for one in report.projects if one.package in asking):
+        unmet = tuple(
+            pin.on + pin.specifier for pin in project.pins if pin.met is False and wheel_major(pin.on)
+        )
+        others = (one for one in _broken_pins(report, Install(unmet)) if not one.startswith(tuple(asking)))
+        yield from others
 
 
 def _overwritten_wheels(report: EnvReport, step: Install, leaving: Collection[str]) -> Iterator[str]:

@@ -17,6 +17,7 @@ class Claim(NamedTuple):
         "loading",
         "part",
         "library",
+        "gpu-library",
         "build",
         "cpu-build",
         "pin",

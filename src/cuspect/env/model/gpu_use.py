@@ -37,6 +37,7 @@ class GpuUse(NamedTuple):
     `required_by` are the packages that require a CPU build by a name that its GPU build does not have,
     and `is_requested` says that the user named it too. `cuda_variable` picks one of the `choices`.
     `may_stop_import` is set where code that the import runs names a library that it lacks.
+    `does_without` are libraries that it cannot find, and that only some of its features need.
     """
 
     package: str
@@ -67,6 +68,7 @@ class GpuUse(NamedTuple):
     cuda_variable: str | None = None
     through_imports: bool = False
     may_stop_import: bool = False
+    does_without: tuple[str, ...] = ()
 
 
 def with_lacking(

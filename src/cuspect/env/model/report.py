@@ -133,6 +133,7 @@ class Python(NamedTuple):
     project: str | None = None
     nearby: tuple[str, ...] = ()
     programs_from: str | None = None  # the active conda environment, if that has no Python
+    has_setuptools: bool = True
 
 
 class Host(NamedTuple):
@@ -237,6 +238,7 @@ class DeviceCodeGap(NamedTuple):
     """A binary whose device code cannot run here. Without an `essential` one, its package cannot use the GPU.
 
     The cause is the driver if `needs_driver` is set, otherwise the `gpu`, and with neither it is damage.
+    `came_along` is set if its package was installed only for the sake of another.
     """
 
     path: str
@@ -248,6 +250,7 @@ class DeviceCodeGap(NamedTuple):
     needs_driver: int | None = None
     toolkit: str | None = None
     is_nvidia: bool = False
+    came_along: bool = False
 
 
 class Observation(NamedTuple):

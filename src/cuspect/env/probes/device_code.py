@@ -125,7 +125,9 @@ def _package_gaps(
         for path, code in codes.items()
         for name in [_module_name(inventory, path)]
     ]
-    yield from _gaps_on_gpus(report, package, modules)
+    found = inventory.get(package or "")
+    came_along = found is not None and inventory.is_required(found.name) and not inventory.is_requested(found)
+    yield from (gap._replace(came_along=came_along) for gap in _gaps_on_gpus(report, package, modules))
 
 
 def _is_judged(path: str) -> bool:

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -57,8 +56,10 @@ def is_library_wheel(contents: Contents) -> bool:
 
 
 def read_binaries(packages: Iterable[Contents], outside: Collection[str] = ()) -> dict[str, list[Binary]]:
-    """`outside` are the names of libraries that use CUDA and belong to no Python package."""
-    return _with_users({one.name: list(_read_all(one)) for one in packages}, outside)
+    """`outside` are libraries of no Python package that use CUDA, by their names before `.so`."""
+    found = {one.name: list(_read_all(one)) for one in packages}
+    needed = (name for binaries in found.values() for one in binaries for name in one.needed if outside)
+    return _with_users(found, [name for name in needed if name.partition(".so")[0] in outside])
 
 
 def condas_cuda_users(inventory: Inventory) -> set[str]:
@@ -69,9 +70,7 @@ def condas_cuda_users(inventory: Inventory) -> set[str]:
         names = {path: posixpath.basename(path) for path in paths if ".so" in path}
         own = (path for path, name in names.items() if not (is_cuda_library(name) or framework_of(name)))
         users = (path for path in own if _read(inventory.tree, path, "").uses_cuda)
-        # The record has the file, and not the links through which it is asked for.
-        parts = (names[path].split(".") for path in users)
-        _in_conda[inventory] = {name for one in parts for name in accumulate(one, "{}.{}".format)}
+        _in_conda[inventory] = {names[path].partition(".so")[0] for path in users}
     return _in_conda[inventory]
 
 

@@ -119,11 +119,13 @@ def _lost_modules(
 
 def _are_dead_weight(contents: Contents, lost: Sequence[_Part], extensions: Sequence[_Part]) -> bool:
     """They were published with symbols that nothing defines, beside the modules that it does import."""
-    were_born_so = all(
-        one.failure and one.failure.cause == "symbol" and not one.failure.library for one in lost
-    )
+    failures = filter(None, (one.failure for one in lost))
     others = (module_name(one.binary.inner) for one in extensions if not one.failure)
-    return were_born_so and not contents.always_imported.isdisjoint(others)
+    return (
+        all(one.cause == "symbol" and not one.library for one in failures)
+        and not contents.always_imported.isdisjoint(others)
+        and not any(contents.may_import(module_name(one.binary.inner)) for one in lost)
+    )
 
 
 def _is_for_another_program(contents: Contents, parts: Sequence[_Part]) -> bool:
@@ -165,9 +167,9 @@ def has_only_plug_ins(contents: Contents, binaries: Sequence[Binary]) -> bool:
     theirs = {*frameworks, *(module_name(one.inner) for one in plug_ins)}
     # It may pick its own modules at run time, and then only their number tells.
     stands_alone = len(own) > _FEW_PLUG_INS * len(plug_ins) or not contents.always_imported.isdisjoint(own)
-    has_own_kernels = bool(contents.sources) and any(
-        one.uses_cuda and not (one.framework or one.name.startswith("lib")) for one in binaries
-    )
+    kernels = (one for one in binaries if one.uses_cuda and not (one.framework or one.name.startswith("lib")))
+    has_main = any(_USUAL_MAIN.fullmatch(one.name.partition(".")[0]) for one in plug_ins)
+    has_own_kernels = bool(contents.sources) and any(kernels) and not has_main
     return (stands_alone or has_own_kernels) and contents.always_imported.isdisjoint(theirs)
 
 

@@ -30,6 +30,7 @@ from cuspect.packages.releases import numbers
 
 _LIBRARY_NAME = re.compile(rb"lib(?:(?:cu|nv|nccl)[A-Za-z_-]*\.so(?:\.\d+)+|cuda\.so)")
 _DLL_NAME = re.compile(rb"(?:cu|nv)[A-Za-z_-]*(?:64)?_[\d_]+\.dll|nvcuda\.dll")
+_CUDA_KEY = '(?:cuda_version|cuda(?=":))'
 # Some linkers keep strings in sections of their own.
 _CONSTANTS = (b".rodata", b".rodata.str1.1", b".rodata.str1.8")
 _LABEL = re.compile(r"\+cuda(?P<cuda>1\d)\.cudnn(?P<major>\d)(?P<minor>\d)\b")
@@ -52,7 +53,8 @@ def read_build(rule: GpuRule, main: Distribution, inventory: Inventory, files: S
     says = re.search(r"is_cuda_build\W+(True|False)", _facts_text(rule, inventory))
     if says and says[1] == "False":
         return BuildFacts("cpu")
-    if any(found.native_files for found in for_cuda) or (says and binaries):
+    is_stated = says or _stated(_CUDA_KEY, rule, inventory)
+    if any(found.native_files for found in for_cuda) or (is_stated and binaries):
         return BuildFacts("cuda", next(iter(binaries), None), holders)
     if binary := _cuda_binary(files, binaries):
         return BuildFacts("cuda", binary, holders)
@@ -136,7 +138,7 @@ def built_for(
     rule: GpuRule, facts: BuildFacts, inventory: Inventory, names: Iterable[str]
 ) -> tuple[int, ...]:
     """The CUDA release or major. `names` are the libraries that the binary needs or names."""
-    if stated := _stated("cuda_version", rule, inventory):
+    if stated := _stated(_CUDA_KEY, rule, inventory):
         return stated
     labels = " ".join(f"{holder.name} {holder.version}" for holder in facts.holders)
     if named := named_major(labels):

@@ -115,7 +115,7 @@ class Framework:
         )
         in_binary = {stem_of(name): name for name in named if not belongs_to_driver(name)}
         linked = set(map(stem_of, file.needed if file else ()))
-        for entry in rule.opens:
+        for entry in (*rule.opens, *(f"{stem}?" for stem in rule.opens_for_features)):
             stem = entry.removesuffix("?")
             # A binary that spells out some of the names does not open the others.
             if rule.bare_names and not self._uses_pathfinder:
@@ -229,7 +229,7 @@ class Framework:
         seen: set[str] = set()
         sites, major = self.inventory.path, (named_major(self.main.name) or 0,)
         stems = [stem for loader in self.loaders for stem in follow_loader(simulation, sites, loader, seen)]
-        names = (soname_in(stem, major) or f"lib{stem}.so" for stem in stems)
+        names = filter(None, (soname_in(stem, major) for stem in stems))
         return list(names) if self.inventory.get("cuda-pathfinder") else []
 
     def _open(self, simulation: Simulation, wanted: Wanted, caller: Library | None) -> bool:
@@ -307,10 +307,16 @@ class Framework:
             only_after=only_after,
             preloaded=tuple(name for name in unaided.lacking if name not in best.lacking),
             finds_wheels=best.finds_wheels,
+            may_stop_import=bool(self.loaders and best.lacking),
+            does_without=tuple(self._spared(best.simulation)),
         )
         if best.lacking:
             return with_lacking(use, best.lacking, self.facts.binary, best.searches), misses
         return use._replace(failure=self._refused(best.simulation, best.refusals)), misses
+
+    def _spared(self, simulation: Simulation) -> Iterator[str]:
+        absent = set(self.rule.opens_for_features) - set(map(stem_of, simulation.process.names))
+        return (simulation.spelled(one.soname) for one in self.wanted if one.soname and one.stem in absent)
 
     def _wrong_copy(self, misses: Sequence[Miss]) -> str | None:
         """The first library that fails one which the framework cannot do without."""

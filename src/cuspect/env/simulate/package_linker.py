@@ -32,6 +32,7 @@ from cuspect.env.simulate.numpy_abi import refused_numpy, with_numpy_failures
 from cuspect.env.simulate.package_loader import PackageLoader
 from cuspect.env.simulate.package_needs import (
     absent_requirements,
+    absent_torch,
     hides_newer_libstdcxx,
     required_names,
     unmet_supplier,
@@ -185,6 +186,8 @@ class PackageLinker:
         linked = self._link(contents, binaries_of(contents, self._files))
         if linked.failure and linked.failure.role == "gpu":  # Others may hold device code, and load.
             linked = self._link(contents, read_binaries([contents])[name])
+        if not (linked.failure or self._torch or "torch" in contents.firm_requirements):
+            linked = linked._replace(failure=absent_torch(contents))
         return linked if linked.failure else linked._replace(pin=self._unmet_pin(contents, "torch"))
 
     def _unmet_pin(self, contents: Contents, name: str) -> str | None:
@@ -233,7 +236,7 @@ class PackageLinker:
         users = map(self._inventory.get, self._inventory.requiring("torch"))
         through = {entry for one in users if one and one.name != contents.name for entry in one.entries}
         failing = module_name(contents.binaries.get(failure.binary, ""))
-        return not {"torch", *through}.isdisjoint(contents.imported_before([failing]))
+        return not {"torch", *through}.isdisjoint(contents.imports.before(contents.modules, [failing]))
 
     def _unless_built_for_others(
         self, linked: LinkedPackage, contents: Contents, binaries: Sequence[Binary]
@@ -267,7 +270,7 @@ class PackageLinker:
         failure = loader.refusal or self._failure(contents, binaries, attempts)
         name, process = contents.name, loader.simulation.process
         self.loaded[name] = [one.path for one in process.libraries.values() if one not in start.arrivals]
-        is_extension = framework == "torch" if binaries else may_lack_its_extension(contents, known)
+        is_extension = bool(framework) if binaries else may_lack_its_extension(contents, known)
         is_unknown = not (framework or name in self._profiled or name in self._covered)
         row = LinkedPackage(
             name,

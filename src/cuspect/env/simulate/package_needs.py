@@ -19,11 +19,17 @@ from cuspect.packages.shipped import framework_of
 def with_absent_imports(row: LinkedPackage, contents: Contents) -> LinkedPackage:
     if row.failure and row.failure.role == "main":
         return row
-    if failure := _absent_import(contents):
+    if failure := _absent_import(contents) or absent_torch(contents):
         return row._replace(failure=failure, pin=None, unmet=None)
     # Another package may yet put it on the import path.
     doubts = (f"it imports {name}, which is not installed" for name in contents.absent_modules)
     return row._replace(doubt=row.doubt or next(doubts, None))
+
+
+def absent_torch(contents: Contents) -> LoadFailure | None:
+    """Many leave it out of their requirements, so that users can choose its build."""
+    is_absent = "torch" in contents.absent_modules
+    return LoadFailure("dependency", contents.distribution.record, supplier="torch") if is_absent else None
 
 
 def _absent_import(contents: Contents) -> LoadFailure | None:
@@ -34,8 +40,6 @@ def _absent_import(contents: Contents) -> LoadFailure | None:
         module = name.replace("-", "_")
         if not (inventory.get(name) or inventory.has_module(module)) and module in contents.always_imported:
             return LoadFailure("dependency", found.record, supplier=name)
-    if "torch" in contents.absent_modules:
-        return LoadFailure("dependency", found.record, supplier="torch")
     for supplier in (one for one in inventory.distributions if one.name in required):
         for path in _lost_modules(inventory, supplier):
             if module_name(path.rpartition("-packages/")[2]) in contents.always_imported:

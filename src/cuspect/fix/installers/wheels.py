@@ -155,7 +155,10 @@ class Uv(WheelInstaller):
         self.program, self._directory = program, directory
 
     def command(self, action: str, *words: str) -> list[str]:
-        return ["uv", "pip", action, *words, "--python", self.python.executable]
+        # pip goes on to the next index where one lacks a release, and these indexes are set up for pip.
+        is_as_pip = action == "install" and self._indexes[1] and not self._places.first_only
+        strategy = ["--index-strategy", "unsafe-first-match"] if is_as_pip else []
+        return ["uv", "pip", action, *words, *strategy, "--python", self.python.executable]
 
     def call(self, action: str, *words: str) -> str:
         variables = self._index_variables("UV_DEFAULT_INDEX", "UV_INDEX")
