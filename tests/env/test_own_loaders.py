@@ -240,13 +240,15 @@ def test_a_main_module_is_no_plug_in(gpu):
     assert gpu.really("import attn")[1] and row(gpu.report(), "attn").imports == "no"
 
 
-def test_a_wheel_that_imports_an_absent_torch_does_not_pass(gpu):
+@pytest.mark.parametrize("requires", ["", "Requires-Dist: torchvision\n"])
+def test_a_wheel_that_imports_an_absent_torch_does_not_pass(gpu, requires):
     with zipfile.ZipFile(wheel := gpu.directory / "fast-1.0-py3-none-any.whl", "w") as archive:
         archive.write(library(gpu.directory / "libfast.so", needs=["libcuda.so.1"]), "fast/libfast.so")
         archive.writestr("fast/__init__.py", "import torch")
-        archive.writestr("fast-1.0.dist-info/METADATA", "Name: fast\nVersion: 1.0\n")
+        archive.writestr("fast-1.0.dist-info/METADATA", f"Name: fast\nVersion: 1.0\n{requires}")
     report = check_binaries(wheel, python=gpu.python)
-    assert report.imports[0].imports == "no" and "torch" in finding(report, "missing-dependency").fix
+    assert (report.imports[0].imports == "no") == (not requires)
+    assert requires or "torch" in finding(report, "missing-dependency").fix
 
 
 def test_an_own_library_may_bear_its_whole_release(gpu):

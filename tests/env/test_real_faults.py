@@ -426,6 +426,7 @@ def test_a_module_for_another_python_beside_libraries_that_pose_as_modules(gpu):
         ("from .tools import x", "no"),
         ("import gone.away", "unknown"),
         ("import os, json, __main__", "yes"),
+        ("try:\n    import torch\nexcept OSError:\n    raise\nexcept ImportError:\n    pass", "yes"),
         ("try:\n    # It is needed.\n    import torch\n\nexcept ImportError:\n    raise OSError", "no"),
         ("try:\r\n    import torch\r\nexcept ImportError:\r\n    raise\r\n", "no"),
         ("try:\n    import torch\nexcept ImportError as e:\n    if not e.name:\n        raise", "yes"),
@@ -523,3 +524,26 @@ def test_an_extension_follows_the_framework_that_requires_it(gpu):
     plug_in = library(gpu.site / "files/libfiles.so", needs=[core.name, "libcuda.so.1"])
     gpu.package("files", "0.37", [plug_in])
     assert [one.gpu for one in gpu.report().readiness] == ["no", "no"]
+
+
+def test_a_partner_of_condas_torch_for_the_cpu_gets_no_cuda(machine):
+    small_torch(machine, cuda=None)
+    from_conda(machine, machine.site / "torch-2.7.0.dist-info", "pytorch-2.7.0-cpu_8")
+    package(machine, "torchvision", needs=["libc10.so"], uses=["_ZN3c104GoneEv"])
+    fix = finding(machine.report(), "missing-symbol").fix
+    assert "torchvision" in fix and "pytorch-gpu" not in fix
+
+
+def test_condas_torch_does_not_import_without_its_module(gpu):
+    small_torch(gpu)
+    from_conda(gpu, gpu.site / "torch-2.7.0.dist-info", "pytorch-2.7.0-cuda130_303")
+    assert row(gpu.report(), "torch").imports == "yes"
+    next(gpu.site.glob("torch/_C.*")).unlink()
+    assert gpu.really()[1] and row(gpu.report(), "torch").imports == "no"
+
+
+def test_the_source_of_a_compiled_module_tells_what_that_imports(gpu):
+    files = [module(gpu, "fast/core"), source(gpu, "fast/core.py", "import cython, torch")]
+    small_torch(gpu)
+    package(gpu, "fast", "from . import core, _C", files=files)
+    assert row(gpu.report(), "fast").imports == "yes" and not gpu.really("import fast")[1]

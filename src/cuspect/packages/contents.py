@@ -156,7 +156,9 @@ class Contents:
     def absent_modules(self) -> list[str]:
         """What the first files of its main module import, and the import path does not have."""
         main = [one for one in self.modules if one == self.name.replace("-", "_") or not self.modules[1:]]
-        first = list(self.imports.sources_run(main, _FIRST_SOURCES))
+        # Python prefers a compiled module to its source, which may import the compiler.
+        compiled = set(map(module_name, filter(is_named_a_module, self.binaries.values())))
+        first = [one for one in self.imports.sources_run(main, _FIRST_SOURCES) if one not in compiled]
         names = {name: None for module in first for name in self.imports.of(module) if name.isidentifier()}
         absent = [name for name in names if not self.inventory.has_module(name)]
         texts = map(self.imports.text_of, first)
@@ -164,13 +166,9 @@ class Contents:
 
     @cached_property
     def python_modules(self) -> dict[str, str]:
-        """With their files. Python prefers a compiled module to its source."""
+        """With their files."""
         names = ((inner[:-3].removesuffix("/__init__"), path) for path, inner in self.sources.items())
-        found = {name.replace("/", "."): path for name, path in names}
-        for inner in self.binaries.values():
-            if is_named_a_module(inner) and not found.get(module_name(inner), "").endswith("/__init__.py"):
-                found.pop(module_name(inner), None)
-        return found
+        return {name.replace("/", "."): path for name, path in names}
 
     @cached_property
     def imports(self) -> Imports:

@@ -14,7 +14,7 @@ _IMPORT = re.compile(
 )
 _LISTED = re.compile(r"(?:^|[,(])\s*([\w.]+)")
 _BLOCK = r"(?:\n(?:[ \t\r#].*)?(?=\n|\Z))*"
-_TRY = re.compile(rf"\ntry:.*(?P<body>{_BLOCK})\nexcept.*(?P<handler>{_BLOCK})")
+_TRY = re.compile(rf"\ntry:.*(?P<body>{_BLOCK})(?P<handlers>(?:\nexcept.*{_BLOCK})+)")
 _INDENT = re.compile(r"\n[ \t]+(?=\w)")
 
 
@@ -64,10 +64,10 @@ class Imports:
 
 
 def _unindented(block: re.Match[str], with_optional: bool) -> str:
-    """The body of a `try`, unless its handler goes on without it."""
-    body, handler = (_outermost(block[part]) for part in ("body", "handler"))
-    raises = "\nraise" in handler and not _IMPORT.search(handler)
-    return body if raises or with_optional else ""
+    """The body of a `try`, unless a handler goes on without it."""
+    handlers = map(_outermost, block["handlers"].split("\nexcept")[1:])
+    raises = all(re.search(r"\nraise\b", one) and not _IMPORT.search(one) for one in handlers)
+    return _outermost(block["body"]) if raises or with_optional else ""
 
 
 def _outermost(block: str) -> str:

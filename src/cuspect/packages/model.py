@@ -37,7 +37,7 @@ class Package(NamedTuple):
     """`pinned_by` has each package that bounds its release, with that requirement.
 
     `keep_as` is what to tell conda so that it neither removes the package nor takes its CPU build.
-    `held_by` is the release of conda's that has its files, which may go by another name.
+    `conda_release` is the release of conda's that has its files, which may go by another name.
     """
 
     name: str
@@ -48,7 +48,7 @@ class Package(NamedTuple):
     origin: Origin | None = None
     pinned_by: tuple[tuple[str, str], ...] = ()
     keep_as: str | None = None
-    held_by: str | None = None
+    conda_release: str | None = None
 
 
 class Overwrite(NamedTuple):

@@ -31,7 +31,7 @@ def public_version(version: str) -> str:
 
 def without_condas_number(torch_version: str) -> str:
     """conda-forge's torch calls itself `2.5.1.post303` after its build."""
-    return re.sub(r"\.post\d{3}$", "", torch_version)
+    return re.sub(r"\.post\d+$", "", torch_version)
 
 
 def tag_of(version: str) -> str:

@@ -49,11 +49,14 @@ def _weight(report: EnvReport, toolchain: Toolchain) -> Severity:
 def _light_weight(report: EnvReport, toolchain: Toolchain) -> Severity:
     """A system-wide nvcc serves other projects too. That it does not suit this one may harm nobody."""
     is_unchosen = toolchain.home_from == "PATH" and toolchain.home in ("/", "/usr", "/usr/local")
-    # NVIDIA's guide has everybody put this one on PATH.
-    is_usual = toolchain.home_from == "PATH" and toolchain.home == "/usr/local/cuda"
-    builds = report.package("ninja") or any(one.origin for one in report.packages)
-    is_idle = (is_unchosen or (is_usual and not builds)) and not _is_used(report)
-    return "note" if is_idle else _weight(report, toolchain)
+    return "note" if is_unchosen and not _is_used(report) else _weight(report, toolchain)
+
+
+def _builds_no_extensions(report: EnvReport, toolchain: Toolchain) -> bool:
+    """NVIDIA's guide has everybody put the toolkit on PATH, so that alone does not show it."""
+    is_usual = toolchain.home_from == "PATH" and (toolchain.home or "").startswith("/usr/local/cuda")
+    builds = _is_used(report) or report.package("ninja") or any(one.origin for one in report.packages)
+    return is_usual and not builds
 
 
 def _is_used(report: EnvReport) -> bool:
@@ -153,7 +156,7 @@ def toolkit_against_torch(report: EnvReport) -> Iterator[Fault]:
         stopped = f"So {listed(users, 3)} cannot compile kernels at first use."
         message += stopped if users else "Prebuilt wheels are not affected."
         fix = (*switch_toolkit(report), Manual("other", "then clear JIT caches"))
-        severity = _light_weight(report, toolchain)
+        severity = "note" if _builds_no_extensions(report, toolchain) else _light_weight(report, toolchain)
         own = installed_choice(report)
         if own and report.python and home_of(own) == report.python.prefix and toolchain.home_from == "PATH":
             message += f" The environment's own nvcc is {own.version}, but it is not first on PATH."

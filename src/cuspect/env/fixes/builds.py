@@ -47,8 +47,11 @@ def _is_safe(report: EnvReport, fix: Fix) -> bool:
 
 def _known_build(report: EnvReport, profile: Profile, package: Package, step: GetBuild) -> Fix:
     major = step.cuda or cuda_major(report)
-    managers = (package.manager, (report.package("torch") or package).manager)
-    if package.name in TORCH_NAMES or (package.name in TORCH_PARTNERS and "conda" in managers):
+    follows_torch = report.torch_cuda and not package.origin
+    manager = (report.package("torch") or package).manager if follows_torch else package.manager
+    if package.name in TORCH_NAMES or (
+        package.name in TORCH_PARTNERS and "conda" in (package.manager, manager)
+    ):
         return _condas_torch(report, package, major) if step.aim != "source" else ()
     is_beyond_a_compile = step.wanted and step.aim == "cuda"
     if package.origin:

@@ -51,7 +51,7 @@ def _is_condas(report: EnvReport, removal: Remove) -> bool:
 
 def installed_again(package: Package) -> Install:
     install = brings_requirements(package)._replace(again=True)
-    return install._replace(requirements=(package.held_by,)) if package.held_by else install
+    return install._replace(requirements=(package.conda_release,)) if package.conda_release else install
 
 
 def other_release(report: EnvReport, name: str, specifier: str) -> Install:

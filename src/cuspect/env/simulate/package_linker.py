@@ -165,7 +165,9 @@ class PackageLinker:
         ]
         misfits = [self._misfit(entry, self._series) for entry in entries]
         failure = misfits[0] if misfits and all(misfits) else None
-        recorded = (claim.path for claim in self.installed["torch"].distribution.claims)
+        found = self.installed["torch"].distribution
+        # conda moves the libraries that the record lists, and leaves the module.
+        recorded = (path for path in found.native_files if found.claims or "/_C." in path)
         for path in filter(_OPENED_BY_TORCH.search, recorded):
             failure = failure or (None if self._files.tree.exists(path) else self._misfit(path, ""))
         loaded = list(simulation.process.libraries.values())
@@ -186,7 +188,8 @@ class PackageLinker:
         linked = self._link(contents, binaries_of(contents, self._files))
         if linked.failure and linked.failure.role == "gpu":  # Others may hold device code, and load.
             linked = self._link(contents, read_binaries([contents])[name])
-        if not (linked.failure or self._torch or "torch" in contents.firm_requirements):
+        # A requirement that is yet to be installed may bring torch along.
+        if not (linked.failure or self._torch or absent_requirements(contents, self._version)):
             linked = linked._replace(failure=absent_torch(contents))
         return linked if linked.failure else linked._replace(pin=self._unmet_pin(contents, "torch"))
 
