@@ -8,6 +8,7 @@ import shlex
 import string
 import subprocess
 import time
+import typing
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +16,7 @@ import pytest
 from cuspect.core.findings import Finding
 from cuspect.env.model.container_image import ContainerImage
 from cuspect.env.model.report import EnvReport, Library, Observation
-from cuspect.env.privacy import Accounts, Redactor, hide_private, look_up_accounts
+from cuspect.env.privacy import _FIXED_FIELD, Accounts, Redactor, hide_private, look_up_accounts
 from cuspect.packages.model import Package
 from cuspect.privacy.values import HIDDEN
 from tests.env.libraries import library
@@ -354,3 +355,23 @@ def test_a_library_that_is_asked_for_by_its_path(torch_machine):
     library(torch_machine.site / "torch/lib/libtorch_cuda.so", needs=["/home/jdoe/mkl/libmkl.so"])
     text = str(hide_private(torch_machine.report(), Accounts(), WHO))
     assert "~/mkl/libmkl.so" in text and "jdoe" not in text
+
+
+def parts_of(hint):
+    yield hint
+    for part in () if typing.get_origin(hint) is typing.Literal else typing.get_args(hint):
+        yield from parts_of(part)
+
+
+def test_no_new_field_escapes_hiding_by_the_name_of_another():
+    records, exempt = [EnvReport], set()
+    for record in records:
+        for name, hint in typing.get_type_hints(record).items():
+            records += {one for one in parts_of(hint) if hasattr(one, "_fields") and one not in records}
+            if str in parts_of(hint) and _FIXED_FIELD.fullmatch(name) and "soname" not in name:
+                exempt.add(f"{record.__name__}.{name}")
+    assert exempt == {
+        "Card.address", "Card.held_by", "DeviceCodeGap.gpu", "DriverSigns.closed_nodes",
+        "DriverSigns.missing_nodes", "Finding.code", "LinkFailure.symbols", "LoadFailure.symbol",
+        "Run.signal", "Said.causes", "Said.confirms", "Said.findings", "Said.meaning", "Said.topic",
+    }  # fmt: skip
