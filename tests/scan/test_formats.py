@@ -6,6 +6,8 @@ import pytest
 
 from cuspect import list_device_code
 from cuspect.fatbin import layout
+from cuspect.fs.disk import HostTree
+from cuspect.verdicts.device_code import read_library
 from tests.scan.reading import counts, saved
 from tests.support import CUOBJDUMP, cuspect, cuspect_json, run
 
@@ -156,3 +158,13 @@ def test_thousands_of_cubins_fit_one_screen(cuda, tmp_path):
         screen = cuspect(*command, tmp_path).stdout
         assert "1,000 cubin files" in screen
         assert len(screen.splitlines()) < 20
+
+
+@pytest.mark.parametrize("sample", [1, 3])
+def test_long_ptx_is_read_until_it_names_its_unit(cuda, sample):
+    steps = "".join(f"x[{n}] = sinf(x[{n + 1}]);" for n in range(40))
+    source = "".join(f'extern "C" __global__ void k{n}(float *x) {{ {steps} }}\n' for n in range(6))
+    path = cuda.compile("ptx80", mode="-shared", source=source)
+    in_order = re.findall(r"\.entry (\w+)", run(CUOBJDUMP, "-ptx", path))
+    [unit] = read_library(HostTree(), str(path), [], sample)[0].units
+    assert list(unit.kernels) == in_order[:sample]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from math import inf
 from typing import NamedTuple
 
 from cuspect.elf.headers import read_header
@@ -20,8 +21,6 @@ _CODE_SECTION = b"\0.text."
 _TILE_PLACEHOLDER = b"__$dummy_kernel"
 _LARGEST_PLACEHOLDER = 1 << 12
 _NOTE_REACH = 1 << 22
-# Enough to name a unit by. The PTX of one can run to tens of megabytes.
-SAMPLE_KERNELS = 3
 
 
 class Contents(NamedTuple):
@@ -34,18 +33,20 @@ class Contents(NamedTuple):
 
 
 def open_container(
-    payloads: Payloads, source: Source, entries: Iterable[Entry], *, every_kernel: bool = False
+    payloads: Payloads, source: Source, entries: Iterable[Entry], wanted: float = 1
 ) -> Contents:
-    """Kernels can be compiled out for some targets, so a container is empty only if all its images are."""
+    """Kernels can be compiled out for some targets, so a container is empty only if all its images are.
+
+    PTX can run to tens of megabytes, and is read only until it has shown the `wanted` number of kernels.
+    """
     seen = Contents(opaque=True)
     for entry in entries:
         kind = entry.image.target.kind
         if kind == "sass":
             found = _open_cubin(payloads.heads(source, entry))
         elif kind == "ptx" and not (seen.kernels or seen.has_functions):
-            found = _open_ptx(
-                [payloads.whole(source, entry)] if every_kernel else payloads.heads(source, entry)
-            )
+            heads = [payloads.whole(source, entry)] if wanted == inf else payloads.heads(source, entry)
+            found = _open_ptx(heads, wanted)
         elif kind == "tile" and entry.size <= _LARGEST_PLACEHOLDER:
             found = Contents(opaque=_TILE_PLACEHOLDER not in payloads.whole(source, entry))
         else:
@@ -82,10 +83,15 @@ def _names_end(head: bytes) -> int:
     return max(0, head.find(_NAMES_START, _ELF_HEADER_SIZE + 1))
 
 
-def _open_ptx(heads: Iterable[bytes]) -> Contents:
+def names_its_unit(kernel: bytes) -> bool:
+    """CUB puts an EmptyKernel into every unit."""
+    return b"EmptyKernel" not in kernel
+
+
+def _open_ptx(heads: Iterable[bytes], wanted: float) -> Contents:
     text, kernels = b"", list[bytes]()
     for text in heads:
-        if len(kernels := ptx.find_kernels(text)) > SAMPLE_KERNELS:
+        if sum(map(names_its_unit, kernels := ptx.find_kernels(text))) >= wanted:
             break
     return Contents(
         tuple(kernels), bool(kernels) or ptx.defines_functions(text), opaque=b".version" not in text

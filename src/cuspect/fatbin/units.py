@@ -2,17 +2,20 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
+from math import inf
 from typing import NamedTuple
 
 from cuspect.arch.targets import Capability
 from cuspect.arch.versions import Version
 from cuspect.fatbin.containers import Container, Origin
-from cuspect.fatbin.contents import SAMPLE_KERNELS, Contents, open_container
+from cuspect.fatbin.contents import Contents, names_its_unit, open_container
 from cuspect.fatbin.cubin import DEVICE_RUNTIME_KERNEL
 from cuspect.fatbin.formats import Binary
 from cuspect.fatbin.layout import Entry, Image
 from cuspect.fatbin.payloads import Payloads, require_no_hole
 from cuspect.fs.source import Source
+
+SAMPLE_KERNELS = 3
 
 
 class Unit(NamedTuple):
@@ -43,10 +46,13 @@ class DeviceCode(NamedTuple):
 
 
 class UnitFinder:
-    """Looks for damage in the images that can run on `gpus`, or in all of them if none is given."""
+    """Looks for damage in the images that can run on `gpus`, or in all of them if none is given.
 
-    def __init__(self, gpus: Sequence[Capability] = ()) -> None:
-        self._gpus = gpus
+    A smaller `sample` of each unit's kernels is quicker to get from PTX.
+    """
+
+    def __init__(self, gpus: Sequence[Capability] = (), sample: int = SAMPLE_KERNELS) -> None:
+        self._gpus, self._sample = gpus, sample
         self._is_judged: dict[Image, bool] = {}
         self._payloads = Payloads()
         self._witnessed: set[Image] = set()
@@ -55,8 +61,8 @@ class UnitFinder:
         if origin != "data" or not source.seekable:
             entries = self._without_holes(source, entries)
             # Only its kernels tell which device link a relocatable unit went into.
-            every_kernel = origin in ("relocatable", None)
-            contents = open_container(self._payloads, source, entries, every_kernel=every_kernel)
+            wanted = inf if origin in ("relocatable", None) else self._sample
+            contents = open_container(self._payloads, source, entries, wanted)
             deque(entries, maxlen=0)
             return contents
         # Data sections hold tens of thousands of containers, and one witness for each image is enough.
@@ -64,7 +70,7 @@ class UnitFinder:
         images = {entry.image for entry in listed}
         if images <= self._witnessed:
             return None
-        contents = open_container(self._payloads, source, listed)
+        contents = open_container(self._payloads, source, listed, self._sample)
         if contents.kernels or contents.opaque:
             self._witnessed |= images
         return contents
@@ -145,8 +151,7 @@ def _is_device_runtime(unit: Unit, contents: Contents) -> bool:
 
 
 def _unit(container: Container[Contents | None], contents: Contents) -> Unit:
-    # CUB puts an EmptyKernel into every unit, so it names none.
-    kernels = sorted(contents.kernels[: SAMPLE_KERNELS + 1], key=lambda name: b"EmptyKernel" in name)
+    kernels = sorted(contents.kernels[: SAMPLE_KERNELS + 1], key=names_its_unit, reverse=True)
     return Unit(
         frozenset(entry.image for entry in container.entries),
         container.member or container.entries[0].name.strip(),

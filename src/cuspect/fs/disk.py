@@ -67,8 +67,17 @@ class HostTree(RootTree):
 
     def resolve(self, path: str) -> str:
         if path not in self._resolved:
-            self._resolved[path] = os.path.realpath(path)
+            self._resolved[path] = self._real_path(path)
         return self._resolved[path]
+
+    def _real_path(self, path: str) -> str:
+        """Files share their directories, which are then followed once."""
+        directory, _, name = path.rpartition("/")
+        if self.is_windows or not (directory and name.strip(".")) or os.path.islink(path):
+            return os.path.realpath(path)
+        if directory not in self._resolved:
+            self._resolved[directory] = os.path.realpath(directory)
+        return os.path.join(self._resolved[directory], name)
 
     def read_bytes(self, path: str) -> bytes:
         # Files under /proc and /sys do not tell their size.

@@ -11,7 +11,6 @@ from cuspect.packages.importable import NOT_PACKAGES, files_in
 from cuspect.packages.imports import Imports
 from cuspect.packages.inventory import Inventory
 
-_RECORDED = re.compile(r"^([^,\n]+\.py),", re.MULTILINE)
 _LOADS_BY_PATH = re.compile(rb"CDLL|WinDLL|cdll|dlopen|load_lib|load_module|LoadLibrary|pathfinder")
 _NAMES_THE_WHEELS = re.compile(
     rb"""["'/]nvidia(?!\.com|[-_]smi|[-_]ml)|(import|from) nvidia(?!-)|pathfinder"""
@@ -52,8 +51,9 @@ class Contents:
     @cached_property
     def sources(self) -> dict[str, str]:
         found = self.distribution
-        if found.is_whole and (listed := _RECORDED.findall(self.tree.read_text(f"{found.record}/RECORD"))):
-            return {f"{found.site}/{inner}": inner for inner in listed if not inner.startswith((".", "/"))}
+        if found.is_whole and (listed := self.tree.read_text(f"{found.record}/RECORD").split(".py,")[:-1]):
+            site, inners = found.site, (text.rpartition("\n")[2] + ".py" for text in listed)
+            return {f"{site}/{inner}": inner for inner in inners if inner[0] not in './"'}
         tops = found.entries or [self.name.replace("-", "_")]
         homes = found.homes or [(name, f"{found.site}/{name}") for name in tops if name.isidentifier()]
         files = (file for home in homes for file in (files_in(self.tree, *home) or {}).items())

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from cuspect.arch.gpus import Gpu
 from cuspect.core.findings import Finding
-from cuspect.fatbin.units import DeviceCode, UnitFinder
+from cuspect.fatbin.units import SAMPLE_KERNELS, DeviceCode, UnitFinder
 from cuspect.fs.location import Location
 from cuspect.fs.tree import Tree
 from cuspect.scan.api import Progress, scan
@@ -54,9 +54,11 @@ def _in_order(scanned: list[DeviceCode], paths: Sequence[str]) -> list[DeviceCod
     return [_as_named(code) if is_named(code) else code for code in scanned]
 
 
-def read_library(tree: Tree, path: str, gpus: Sequence[Gpu]) -> tuple[DeviceCode | None, Finding | None]:
+def read_library(
+    tree: Tree, path: str, gpus: Sequence[Gpu], sample: int = SAMPLE_KERNELS
+) -> tuple[DeviceCode | None, Finding | None]:
     """One file of any tree, in this process, with the error if it is damaged."""
-    reader: Reader[DeviceCode] = Reader(partial(UnitFinder, [gpu.capability for gpu in gpus]))
+    reader: Reader[DeviceCode] = Reader(partial(UnitFinder, [gpu.capability for gpu in gpus], sample))
     reader.read_file(File(tree, path, Location(path)))
     errors = (finding for finding in reader.findings if finding.severity == "error")
     return next(iter(reader.summaries), None), next(errors, None)

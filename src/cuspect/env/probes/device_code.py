@@ -114,7 +114,7 @@ def _package_gaps(
     codes: dict[str, DeviceCode] = {}
     for path, look in looks.items():
         if look == "doubtful":
-            code, damage = read[path] or read_library(tree, path, gpus)
+            code, damage = read[path] or read_library(tree, path, gpus, sample=1)
             codes |= {path: code} if code and code.units else {}
             if damage and (code or path in loaded):
                 yield DeviceCodeGap(path, package, path in loaded, damage.message)
