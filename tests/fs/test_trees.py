@@ -116,8 +116,8 @@ def test_the_host_reads_files_that_tell_no_size_and_does_not_wait_for_a_pipe(tmp
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_this_machines_paths_resolve_as_the_kernel_resolves_them(tmp_path, seed):
+def test_this_machines_paths_resolve_as_realpath_does(tmp_path, seed):
     rng, tree = random.Random(seed), HostTree()
     list(grow(rng, tmp_path))
     for path in filter(os.path.exists, (f"{tmp_path}/{some_path(rng)}" for _ in range(60))):
-        assert tree.resolve(path) == kernel_resolves("/", path)
+        assert tree.resolve(path) == os.path.realpath(path)
