@@ -547,3 +547,10 @@ def test_the_source_of_a_compiled_module_tells_what_that_imports(gpu):
     small_torch(gpu)
     package(gpu, "fast", "from . import core, _C", files=files)
     assert row(gpu.report(), "fast").imports == "yes" and not gpu.really("import fast")[1]
+
+
+def test_condas_choice_of_cuda_comes_before_the_systems(gpu):
+    gpu.search(library(gpu.directory / "cuda/libcudart.so.13").parent)
+    gpu.write(gpu.prefix / "conda-meta/cuda-version-12.9-h0_3.json", json.dumps({"depends": [], "files": []}))
+    from_conda(gpu, gpu.package("numba-cuda", "0.5.0"), "numba-cuda-0.5.0-h0_0")
+    assert "cuda-version=12" in finding(gpu.report(), "missing-library").fix

@@ -59,6 +59,13 @@ def test_cuda_home_without_a_compiler(machine):
     assert problems(machine.report(CUDA_HOME=machine.directory)) == {}
 
 
+def test_cuda_home_that_was_extended_like_a_search_path(machine):
+    (machine.root / "usr/local").mkdir(parents=True)
+    (machine.root / "usr/local/cuda").symlink_to(machine.toolkit("12.8"))
+    report = machine.report(CUDA_HOME=":/usr/local/cuda", PATH=on_path(machine, machine.toolkit("13.0")))
+    assert finding(report, "cuda-home-invalid").fix == "export CUDA_HOME=/usr/local/cuda"
+
+
 def test_headers(machine):
     assert problems(machine.report(CUDA_HOME=machine.toolkit("13.2", "13.0"))) == {
         "headers-mismatch": "warning"

@@ -80,6 +80,10 @@ def cuda_home(report: EnvReport) -> Iterator[Fault]:
         problem = "has no bin/nvcc" if toolchain.home_exists else "does not exist"
         severity: Severity = "note" if toolchain.home_exists and not on_path else _weight(report, toolchain)
         fix = use_toolkit(report, toolchain.path_home) if on_path else (SetVariable(variable, None),)
+        # It is often extended as PATH is, and then still names the toolkit that was meant.
+        homes = {home_of(tool) for tool in toolchain.others if tool.name == "nvcc"}
+        if meant := next(filter(homes.__contains__, home.split(":")), None):
+            problem, fix = "is a list, and not one directory", (SetVariable(variable, meant),)
         yield Fault(
             "cuda-home-invalid",
             severity,

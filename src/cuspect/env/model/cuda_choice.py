@@ -27,7 +27,10 @@ def demands(report: EnvReport) -> Demands:
 
 
 def major_in_use(report: EnvReport) -> int | None:
-    """torch's CUDA major, or else that of most runtimes: in packages, on LD_LIBRARY_PATH, in the system."""
+    """torch's CUDA major, or else that of most runtimes: in packages, on LD_LIBRARY_PATH, in the system.
+
+    What conda was asked for comes before the last two.
+    """
     if release := numbers(report.torch_cuda):
         return release[0]
     runtimes = [
@@ -39,6 +42,8 @@ def major_in_use(report: EnvReport) -> int | None:
         and (library.path or any(copy.package for copy in library.copies))
     ]
     counts = Counter(runtimes)
+    if (chosen := report.package("cuda-version")) and not any(in_package for (in_package, _), _ in counts):
+        return next(iter(numbers(chosen.version)), None)
     return max(counts, key=lambda key: (key[0], counts[key], key[1]))[1] if counts else None
 
 
