@@ -16,7 +16,7 @@ from cuspect.env.model.steps import GetBuild, Install, Manual, Remove, Step, by_
 from cuspect.nvidia.wheels import named_major, wheel_major
 from cuspect.output.wording import listed
 from cuspect.packages.contents import is_named_a_module
-from cuspect.packages.model import MissingFiles
+from cuspect.packages.model import MissingFiles, Pin
 from cuspect.packages.releases import numbers, public_version
 
 
@@ -140,6 +140,15 @@ def companions(report: EnvReport) -> Iterator[Fault]:
                 yield Fault("companion-mismatch", "error", of_package(project.package), message, (fix,))
 
 
+def _doubts(report: EnvReport, pin: Pin, on_imports: Sequence[Pin]) -> Iterator[Remark]:
+    """Whether a package suits torch is seen by linking it."""
+    if any(pin[:3] == one[:3] for one in on_imports):
+        yield not_examined(pin.package, f"it requires {pin.on}{pin.specifier}", "imports")
+    elif pin.binding and pin.on != "torch":
+        reason = f"{pin.package} requires another {pin.on}"
+        yield from (not_examined(name, reason) for name in (pin.package, pin.on) if report.row(name))
+
+
 def pins(report: EnvReport) -> Iterator[Fault | Remark]:
     """Running a framework with another release than it pins is common, unless they share an ABI."""
     of_wheels = defaultdict(list)
@@ -150,12 +159,7 @@ def pins(report: EnvReport) -> Iterator[Fault | Remark]:
             of_wheels[pin.package].append(pin)
             continue
         message = f"{pin.package} requires {pin.on}{pin.specifier}, but {pin.installed} is installed."
-        # Whether a package suits torch is seen by linking it.
-        if any(pin[:3] == one[:3] for one in on_imports):
-            yield not_examined(pin.package, f"it requires {pin.on}{pin.specifier}", "imports")
-        elif pin.binding and pin.on != "torch":
-            reason = f"{pin.package} requires another {pin.on}"
-            yield from (not_examined(name, reason) for name in (pin.package, pin.on) if report.row(name))
+        yield from _doubts(report, pin, on_imports)
         # Moving torch would change its CUDA build and break its other partners, so the partner moves.
         fix = (
             GetBuild(pin.package, "torch")

@@ -87,14 +87,7 @@ def _other_build(report: EnvReport, linked: LinkedPackage, package: Package, fai
                 by_hand(f"upgrade {name} to a release for NumPy 2")
             )
         case "no-framework" | "dependency":
-            supplier, pin = failure.supplier or "", linked.pin or ""
-            # Only the project that requires it knows where it gets it.
-            if package.origin and failure.cause == "dependency":
-                return (by_hand(f"install {supplier}{pin}"),)
-            # The index's torch is for the newest CUDA.
-            if supplier == "torch" and not pin and newest_major(report) < MAJORS[-1]:
-                return (GetBuild("torch"),)
-            return (other_release(report, supplier, pin),)
+            return _absent_package(report, package, failure, linked.pin or "")
         case "cuda-torch":
             return (GetBuild("torch"),)
         case "glibc":
@@ -110,6 +103,17 @@ def _other_build(report: EnvReport, linked: LinkedPackage, package: Package, fai
                 else GetBuild(name, "source", wanted="for the libraries here"),
             )
     return _for_its_supplier(report, linked, package, failure)
+
+
+def _absent_package(report: EnvReport, package: Package, failure: LoadFailure, pin: str) -> Fix:
+    supplier = failure.supplier or ""
+    # Only the project that requires it knows where it gets it.
+    if package.origin and failure.cause == "dependency":
+        return (by_hand(f"install {supplier}{pin}"),)
+    # The index's torch is for the newest CUDA.
+    if supplier == "torch" and not pin and newest_major(report) < MAJORS[-1]:
+        return (GetBuild("torch"),)
+    return (other_release(report, supplier, pin),)
 
 
 def _for_its_supplier(

@@ -47,11 +47,7 @@ def _is_safe(report: EnvReport, fix: Fix) -> bool:
 
 def _known_build(report: EnvReport, profile: Profile, package: Package, step: GetBuild) -> Fix:
     major = step.cuda or cuda_major(report)
-    follows_torch = report.torch_cuda and not package.origin
-    manager = (report.package("torch") or package).manager if follows_torch else package.manager
-    if package.name in TORCH_NAMES or (
-        package.name in TORCH_PARTNERS and "conda" in (package.manager, manager)
-    ):
+    if package.name in TORCH_NAMES or _is_partner_for_conda(report, package):
         return _condas_torch(report, package, major) if step.aim != "source" else ()
     is_beyond_a_compile = step.wanted and step.aim == "cuda"
     if package.origin:
@@ -65,6 +61,13 @@ def _known_build(report: EnvReport, profile: Profile, package: Package, step: Ge
     if step.aim != "source" and (profile.builds or package.name in TORCH_PARTNERS):
         return _first_published(report, profile, package, step.cuda)
     return () if step.otherwise or is_beyond_a_compile else _compiled(report, profile, package, step)
+
+
+def _is_partner_for_conda(report: EnvReport, package: Package) -> bool:
+    """A wheel from an index does not suit conda's build of torch."""
+    follows_torch = report.torch_cuda and not package.origin
+    manager = (report.package("torch") or package).manager if follows_torch else package.manager
+    return package.name in TORCH_PARTNERS and "conda" in (package.manager, manager)
 
 
 def _first_published(report: EnvReport, profile: Profile, package: Package, cuda: int | None) -> Fix:

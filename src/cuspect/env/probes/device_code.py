@@ -125,9 +125,13 @@ def _package_gaps(
         for path, code in codes.items()
         for name in [_module_name(inventory, path)]
     ]
+    for gap in _gaps_on_gpus(report, package, modules):
+        yield gap._replace(came_along=_came_along(inventory, package))
+
+
+def _came_along(inventory: Inventory, package: str | None) -> bool:
     found = inventory.get(package or "")
-    came_along = found is not None and inventory.is_required(found.name) and not inventory.is_requested(found)
-    yield from (gap._replace(came_along=came_along) for gap in _gaps_on_gpus(report, package, modules))
+    return found is not None and inventory.is_required(found.name) and not inventory.is_requested(found)
 
 
 def _is_judged(path: str) -> bool:

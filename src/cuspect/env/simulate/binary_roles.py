@@ -145,13 +145,19 @@ def without_spare_backends(contents: Contents, binaries: Sequence[Binary]) -> Se
     absent = {name for name in frameworks if not contents.inventory.has_module(name)}
     if absent == frameworks or not absent.isdisjoint(contents.firm_requirements):
         return binaries
-    kept = [one for one in binaries if absent.isdisjoint(map(framework_of, one.needed))]
-    gone = {one.name for one in binaries} - {one.name for one in kept}
-    while any(gone.intersection(one.needed) for one in kept):
-        kept = [one for one in kept if gone.isdisjoint(one.needed)]
-        gone = {one.name for one in binaries} - {one.name for one in kept}
+    kept = _independent_of(absent, binaries)
     spare = {module_name(one.inner) for one in set(binaries).difference(kept)}
     return kept if spare.isdisjoint(contents.imported_by_sources) else binaries
+
+
+def _independent_of(frameworks: set[str], binaries: Sequence[Binary]) -> list[Binary]:
+    """Those that need none of them, not even through a sibling."""
+    kept = [one for one in binaries if frameworks.isdisjoint(map(framework_of, one.needed))]
+    while True:
+        gone = {one.name for one in binaries} - {one.name for one in kept}
+        if (rest := [one for one in kept if gone.isdisjoint(one.needed)]) == kept:
+            return kept
+        kept = rest
 
 
 def has_only_plug_ins(contents: Contents, binaries: Sequence[Binary]) -> bool:
@@ -167,10 +173,14 @@ def has_only_plug_ins(contents: Contents, binaries: Sequence[Binary]) -> bool:
     theirs = {*frameworks, *(module_name(one.inner) for one in plug_ins)}
     # It may pick its own modules at run time, and then only their number tells.
     stands_alone = len(own) > _FEW_PLUG_INS * len(plug_ins) or not contents.always_imported.isdisjoint(own)
+    stands_alone = stands_alone or (bool(contents.sources) and _has_own_kernels(binaries, plug_ins))
+    return stands_alone and contents.always_imported.isdisjoint(theirs)
+
+
+def _has_own_kernels(binaries: Sequence[Binary], plug_ins: Sequence[Binary]) -> bool:
+    """In a module that extends no framework, while no plug-in is named as a main module is."""
     kernels = (one for one in binaries if one.uses_cuda and not (one.framework or one.name.startswith("lib")))
-    has_main = any(_USUAL_MAIN.fullmatch(one.name.partition(".")[0]) for one in plug_ins)
-    has_own_kernels = bool(contents.sources) and any(kernels) and not has_main
-    return (stands_alone or has_own_kernels) and contents.always_imported.isdisjoint(theirs)
+    return any(kernels) and not any(_USUAL_MAIN.fullmatch(one.name.partition(".")[0]) for one in plug_ins)
 
 
 def _is_unintended(failure: LoadFailure) -> bool:

@@ -165,11 +165,7 @@ class PackageLinker:
         ]
         misfits = [self._misfit(entry, self._series) for entry in entries]
         failure = misfits[0] if misfits and all(misfits) else None
-        found = self.installed["torch"].distribution
-        # conda moves the libraries that the record lists, and leaves the module.
-        recorded = (path for path in found.native_files if found.claims or "/_C." in path)
-        for path in filter(_OPENED_BY_TORCH.search, recorded):
-            failure = failure or (None if self._files.tree.exists(path) else self._misfit(path, ""))
+        failure = failure or self._lost_from_torch()
         loaded = list(simulation.process.libraries.values())
         faults = [one for one in simulation.faults if not _is_of_driver(one)] or _unbound_in_torch(loaded)
         if faults and not failure:
@@ -178,6 +174,15 @@ class PackageLinker:
         hides = None if torch.cuda or torch.other_backend else self._hidden_cuda_build("torch")
         version = self.installed["torch"].distribution.version
         return LinkedPackage("torch", version, ("torch",), failure=failure, hides=hides)
+
+    def _lost_from_torch(self) -> LoadFailure | None:
+        found = self.installed["torch"].distribution
+        # conda moves the libraries that the record lists, and leaves the module.
+        recorded = (path for path in found.native_files if found.claims or "/_C." in path)
+        lost = (
+            path for path in filter(_OPENED_BY_TORCH.search, recorded) if not self._files.tree.exists(path)
+        )
+        return next((self._misfit(path, "") for path in lost), None)
 
     def link_one(self, name: str) -> LinkedPackage:
         """Of a package that is not installed yet, whose files are slow to read and are read once."""
