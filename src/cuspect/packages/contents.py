@@ -147,10 +147,11 @@ class Contents:
         run = self.imports.sources_run(self.modules, _MOST_SOURCES)
         return {name for module in run for name in (module, *self.imports.of(module))}
 
-    def may_import(self, module: str) -> bool:
-        """Whether a file that its import runs names the module at all."""
-        run = self.imports.sources_run(self.modules, _MOST_SOURCES)
-        return any(module.rpartition(".")[2] in self.imports.text_of(one) for one in run)
+    def may_import(self, modules: Iterable[str]) -> bool:
+        """Whether a file that its import runs names one of the modules at all."""
+        names = [module.rpartition(".")[2] for module in modules]
+        texts = map(self.imports.text_of, self.imports.sources_run(self.modules, _MOST_SOURCES))
+        return any(name in text for text in texts for name in names)
 
     @cached_property
     def absent_modules(self) -> list[str]:

@@ -234,7 +234,7 @@ class Inventory:
                 origin_of(self.tree, found),
                 tuple(pins[found.name]),
                 found.keep_as,
-                conda_holder(self.tree, self.get(found.name)) if found.manager == "conda" else None,
+                conda_holder(self.tree, self.get(found.name)),
             )
             for found in shown
             if self.is_used(found)

@@ -125,8 +125,9 @@ def _package_gaps(
         for path, code in codes.items()
         for name in [_module_name(inventory, path)]
     ]
+    came_along = _came_along(inventory, package)
     for gap in _gaps_on_gpus(report, package, modules):
-        yield gap._replace(came_along=_came_along(inventory, package))
+        yield gap._replace(came_along=came_along)
 
 
 def _came_along(inventory: Inventory, package: str | None) -> bool:

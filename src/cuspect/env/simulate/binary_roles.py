@@ -124,7 +124,7 @@ def _are_dead_weight(contents: Contents, lost: Sequence[_Part], extensions: Sequ
     return (
         all(one.cause == "symbol" and not one.library for one in failures)
         and not contents.always_imported.isdisjoint(others)
-        and not any(contents.may_import(module_name(one.binary.inner)) for one in lost)
+        and not contents.may_import(module_name(one.binary.inner) for one in lost)
     )
 
 

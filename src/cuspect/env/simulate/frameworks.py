@@ -344,12 +344,14 @@ class Framework:
         knows_names = self._uses_pathfinder or all(one.soname for one in self.wanted if one.is_needed)
         has_loaders = bool(self.loaders) or not self.rule.loaders
         has_libraries = any(family_of(one.name) for one in simulation.arrivals)
-        # What its loaders open may have NVIDIA's libraries linked in.
-        own = (
-            one.path for one in simulation.arrivals if self.loaders and self.inventory.recorded_in(one.path)
+        return knows_names and has_loaders and (has_libraries or self._has_loaded_kernels(simulation))
+
+    def _has_loaded_kernels(self, simulation: Simulation) -> bool:
+        """What its loaders open may have NVIDIA's libraries linked in."""
+        own = filter(self.inventory.recorded_in, (one.path for one in simulation.arrivals))
+        return bool(self.loaders) and any(
+            build_facts.has_device_code(self.inventory.tree, one) for one in own
         )
-        has_kernels = any(build_facts.has_device_code(self.inventory.tree, path) for path in own)
-        return knows_names and has_loaders and (has_libraries or has_kernels)
 
     def _basics(self) -> GpuUse:
         rule, main, variables = self.rule, self.main, self.env.system.variables

@@ -1,12 +1,11 @@
 """Links every GPU package of an environment, each in a process of its own, after its framework."""
 
 import posixpath
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from cuspect.core.errors import InputError
-from cuspect.elf.hashing import Import
 from cuspect.env.model.gpu_use import AFTER_TORCH
 from cuspect.env.model.loading import LinkedPackage, LoadFailure
 from cuspect.env.simulate.binaries import (
@@ -41,19 +40,11 @@ from cuspect.env.simulate.package_needs import (
 )
 from cuspect.env.simulate.platform_fit import is_extension_module, misfit, processor_name, python_series
 from cuspect.env.simulate.torch_extensions import cuda_code, may_lack_its_extension, no_build_for, refusal
+from cuspect.env.simulate.torch_failure import torch_failure
 from cuspect.env.simulate.unmet_bounds import unmet_bounds
-from cuspect.loader.binding import every_import, unbound_symbols
 from cuspect.loader.files import calls_the_loader
-from cuspect.loader.outcomes import Failure, MissingLibrary
 from cuspect.loader.platforms import AnyProcess
-from cuspect.loader.search import Library
-from cuspect.nvidia.libraries import (
-    DRIVER_LIBRARIES,
-    FAMILIES,
-    TENSORRT,
-    is_core_library,
-    major_of,
-)
+from cuspect.nvidia.libraries import DRIVER_LIBRARIES, FAMILIES, TENSORRT, is_core_library, major_of
 from cuspect.nvidia.wheels import named_major
 from cuspect.packages.contents import (
     Contents,
@@ -68,8 +59,6 @@ from cuspect.packages.shipped import framework_of
 _STEMS = b"(?:%s)" % "|".join(one.stem for one in FAMILIES if one.role == "core" or one is TENSORRT).encode()
 _NAMES_A_CUDA_LIBRARY = {False: rb"(lib%s\.so)" % _STEMS, True: rb"(%s[\d_]*\.dll)" % _STEMS}
 _NAMES_THE_DRIVER = {False: rb"(libcuda\.so)", True: rb"(nvcuda\.dll)"}
-_OPENED_BY_TORCH = re.compile(r"/torch/(_C\.[^/]+|lib/libtorch_global_deps\.so)$")
-_C_NAMES = tuple(bytes([letter]) for letter in b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")
 
 
 class PackageLinker:
@@ -159,30 +148,10 @@ class PackageLinker:
         return bool(binary.needed) or self._files.usable(binary.path) is not None
 
     def _link_torch(self, torch: Torch) -> LinkedPackage:
-        simulation = self._env.after_torch
-        entries = [
-            path for one in ("_C.*so", "_C.*pyd") for path in self._inventory.tree.glob(torch.path, one)
-        ]
-        misfits = [self._misfit(entry, self._series) for entry in entries]
-        failure = misfits[0] if misfits and all(misfits) else None
-        failure = failure or self._lost_from_torch()
-        loaded = list(simulation.process.libraries.values())
-        faults = [one for one in simulation.faults if not _is_of_driver(one)] or _unbound_in_torch(loaded)
-        if faults and not failure:
-            binary = faults[0].needed_by or (entries[0] if entries else torch.path)
-            failure = simulation.explain(self._inventory, binary, faults, loaded)
-        hides = None if torch.cuda or torch.other_backend else self._hidden_cuda_build("torch")
-        version = self.installed["torch"].distribution.version
-        return LinkedPackage("torch", version, ("torch",), failure=failure, hides=hides)
-
-    def _lost_from_torch(self) -> LoadFailure | None:
         found = self.installed["torch"].distribution
-        # conda moves the libraries that the record lists, and leaves the module.
-        recorded = (path for path in found.native_files if found.claims or "/_C." in path)
-        lost = (
-            path for path in filter(_OPENED_BY_TORCH.search, recorded) if not self._files.tree.exists(path)
-        )
-        return next((self._misfit(path, "") for path in lost), None)
+        failure = torch_failure(self._env, torch, found, partial(self._misfit, series=self._series))
+        hides = None if torch.cuda or torch.other_backend else self._hidden_cuda_build("torch")
+        return LinkedPackage("torch", found.version, ("torch",), failure=failure, hides=hides)
 
     def link_one(self, name: str) -> LinkedPackage:
         """Of a package that is not installed yet, whose files are slow to read and are read once."""
@@ -380,22 +349,6 @@ def _framework(contents: Contents, binaries: Sequence[Binary]) -> str | None:
     if framework and any(framework_of(one.name) == framework for one in binaries):
         return None
     return framework or ("torch" if "torch" in contents.firm_requirements else None)
-
-
-def _unbound_in_torch(loaded: Sequence[Library]) -> list[Failure]:
-    """Its libraries were built together, so their many C++ symbols count only if one is from elsewhere."""
-    own = [library for library in loaded if framework_of(library.name)]
-    is_mixed = any(one.step.rule in ("library-path", "preload") for one in own)
-
-    def c_imports(library: Library) -> Mapping[Import, int]:
-        return library.file.symbols.imports_from((), _C_NAMES) if "_cpu" in library.name else {}
-
-    select = every_import if is_mixed else c_imports
-    return [failure for one in own for failure in unbound_symbols(one, select, DRIVER_LIBRARIES)[0]]
-
-
-def _is_of_driver(failure: Failure) -> bool:
-    return isinstance(failure, MissingLibrary) and (failure.name in DRIVER_LIBRARIES or not failure.needed_by)
 
 
 def _all_lack_driver(binaries: Sequence[Binary], process: AnyProcess) -> bool:
